@@ -1,27 +1,15 @@
 """The REST endpoints for users and for one's own tokens."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import datetime
 from typing import Any, cast
 
-from django.core.exceptions import ValidationError as DjangoValidationError
 from django.db.models import QuerySet
 from django.utils import timezone
 from rest_framework import mixins, serializers, viewsets
 
 from dashboard.accounts.models import Role, Token, User, digest
-from dashboard.accounts.roles import HasRole
 from dashboard.accounts.tokens import DEFAULT_DAYS, MOST_DAYS, create_token, in_days
 from dashboard.accounts.users import add_user, change_user
-
-
-@contextmanager
-def _refusals_as_400() -> Iterator[None]:
-    try:
-        yield
-    except DjangoValidationError as error:
-        raise serializers.ValidationError(error.message_dict) from error
 
 
 class UserSerializer(serializers.ModelSerializer[User]):
@@ -34,8 +22,7 @@ class UserSerializer(serializers.ModelSerializer[User]):
         read_only_fields = ["username", "last_login"]
 
     def update(self, instance: User, validated_data: dict[str, Any]) -> User:
-        with _refusals_as_400():
-            return change_user(instance, **validated_data, actor=self.context["request"].user.username)
+        return change_user(instance, **validated_data, actor=self.context["request"].user.username)
 
 
 class NewUserSerializer(UserSerializer):
@@ -44,8 +31,7 @@ class NewUserSerializer(UserSerializer):
         extra_kwargs = {"role": {"default": Role.VIEWER}}
 
     def create(self, validated_data: dict[str, Any]) -> User:
-        with _refusals_as_400():
-            return add_user(**validated_data, actor=self.context["request"].user.username)
+        return add_user(**validated_data, actor=self.context["request"].user.username)
 
 
 class TokenSerializer(serializers.ModelSerializer[Token]):
@@ -79,8 +65,7 @@ class NewTokenSerializer(TokenSerializer):
     def create(self, validated_data: dict[str, Any]) -> Any:
         user = self.context["request"].user
         validated_data.setdefault("expires_at", min(in_days(DEFAULT_DAYS), self._latest_expiry()))
-        with _refusals_as_400():
-            secret = create_token(user, **validated_data)
+        secret = create_token(user, **validated_data)
         created = user.tokens.get(digest=digest(secret))
         created.token = secret
         return created
@@ -90,8 +75,6 @@ class UserViewSet(mixins.CreateModelMixin, mixins.UpdateModelMixin, viewsets.Rea
     """Users, for admins. Setting `is_active` to false ends a user's sessions and tokens."""
 
     queryset = User.objects.order_by("id")
-    http_method_names = ["get", "post", "patch", "head", "options"]
-    permission_classes = [HasRole]
     read_role = Role.ADMIN
 
     def get_serializer_class(self) -> type[UserSerializer]:
@@ -102,7 +85,6 @@ class TokenViewSet(mixins.CreateModelMixin, mixins.DestroyModelMixin, viewsets.R
     """Your own API tokens. Deleting one revokes it."""
 
     queryset = Token.objects.none()  # Tells the schema the model.
-    permission_classes = [HasRole]
     write_role = Role.VIEWER
 
     def get_queryset(self) -> QuerySet[Token]:

@@ -5,21 +5,10 @@ from django.contrib.auth.forms import AuthenticationForm, PasswordChangeForm, Se
 
 from dashboard.accounts.models import Role, User
 from dashboard.accounts.tokens import DEFAULT_DAYS, MOST_DAYS
+from dashboard.pages.forms import Styled
 
 ROLE_HELP = "A viewer reads. An operator also overrides, deletes and pauses. An admin also changes settings and users."
 PASSWORD_HELP = "At least 12 characters, and not a common password."
-
-
-class Styled(forms.BaseForm):
-    """Draws `{{ form }}` with Bootstrap's classes."""
-
-    template_name = "accounts/fields.html"
-
-    def get_context(self) -> dict[str, Any]:
-        for name, field in self.fields.items():
-            kind = {"select": "form-select", "checkbox": "form-check-input"}.get(self[name].widget_type, "form-control")
-            field.widget.attrs["class"] = f"{kind} is-invalid" if name in self.errors else kind
-        return super().get_context()
 
 
 def _new_password(label: str, help_text: str) -> forms.CharField:

@@ -1,13 +1,13 @@
-"""The list of users, which works as the console's lists do."""
+"""The lists of users and of tokens, which work as the console's lists do."""
 
 from django.db.models import Count, Q, QuerySet
 from django.utils import timezone
 from django_filters import BooleanFilter, ChoiceFilter
 
-from dashboard.accounts.models import Role, User
+from dashboard.accounts.models import Role, Token, User
 from dashboard.filters import ListFilter
 from dashboard.pages.export import fields
-from dashboard.pages.lists import Column, Listing
+from dashboard.pages.lists import BUTTONS, Column, Listing
 
 
 class UserFilter(ListFilter):
@@ -38,3 +38,29 @@ USERS = Listing(
     ),
     csv=fields("username", "role", "is_active", "single_sign_on", "last_login", "live_tokens"),
 )
+
+
+class TokenFilter(ListFilter):
+    cluster = None
+    expired = BooleanFilter(method="by_expiry", label="Expired")
+
+    def by_expiry(self, rows: QuerySet[Token], name: str, expired: bool) -> QuerySet[Token]:
+        return (rows.filter if expired else rows.exclude)(expires_at__lte=timezone.now())
+
+
+def tokens_of(user: User) -> Listing:
+    return Listing(
+        name="tokens",
+        noun="token",
+        rows=user.tokens.all,
+        filters=TokenFilter,
+        menus=("expired",),
+        columns=(
+            Column("Name", "name"),
+            Column("Role"),
+            Column("Made", "created_at", numeric=True),
+            Column("Expires", "expires_at"),
+            BUTTONS,
+        ),
+        csv={"name": "name", "role": "effective_role", **fields("created_at", "expires_at", "expired")},
+    )

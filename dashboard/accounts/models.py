@@ -1,4 +1,5 @@
 import hashlib
+from datetime import timedelta
 
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.contrib.auth.validators import UnicodeUsernameValidator
@@ -8,6 +9,10 @@ from django.db.models.functions import Lower
 from django.utils import timezone
 
 from scheduling.models import SYSTEM_ACTOR
+
+# We learn someone's groups only as they sign in, so this is how long what they hold outlives a change to those.
+OIDC_SESSION = timedelta(hours=24)
+OIDC_TOKENS = timedelta(days=7)
 
 
 class Role(models.TextChoices):
@@ -81,6 +86,11 @@ class User(AbstractBaseUser):
     @property
     def single_sign_on(self) -> bool:
         return bool(self.oidc_identity)
+
+    @property
+    def lapsed(self) -> bool:
+        """The identity provider has not vouched for them lately. Their tokens wait until it does."""
+        return self.single_sign_on and (self.last_login is None or timezone.now() - self.last_login > OIDC_TOKENS)
 
     def get_session_auth_hash(self) -> str:
         return f"{super().get_session_auth_hash()}.{self.session_generation}"

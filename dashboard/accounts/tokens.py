@@ -16,6 +16,8 @@ def create_token(user: User, name: str, expires_at: datetime, role: str | None =
     role = role or user.role
     if not user.has_role(role):
         raise ValidationError({"role": "A token cannot do more than its user."})
+    if user.lapsed:
+        raise ValidationError({"user": f"A token would not work until {user} has used single sign-on again."})
     secret = PREFIX + secrets.token_hex(24)
     user.tokens.create(name=name, role=role, digest=digest(secret), expires_at=expires_at)
     return secret

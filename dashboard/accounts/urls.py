@@ -13,6 +13,7 @@ urlpatterns = [
     path("oidc/callback/", signin.oidc_callback, name="oidc_callback"),
     path("password/", own.password, name="password"),
     path("tokens/", own.tokens, name="tokens"),
+    path("tokens/add/", own.add_token, name="add_token"),
     path("tokens/<int:pk>/revoke/", own.revoke_token, name="revoke_token"),
     path("users/", admin.users, name="users"),
     path("users/add/", admin.add, name="add_user"),

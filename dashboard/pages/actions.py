@@ -9,8 +9,9 @@ from django.shortcuts import get_object_or_404
 from django.utils import timezone
 
 from dashboard.pages.context import console_of
-from dashboard.pages.dialogs import Question, ReasonForm, ask, posted
+from dashboard.pages.dialogs import Question, ask
 from dashboard.pages.errors import bad_link
+from dashboard.pages.forms import ReasonForm, posted
 from dashboard.pages.links import url
 from dashboard.services import actions, outlook, overrides, settings
 from dashboard.services.limits import LONGEST_NAME
@@ -77,10 +78,13 @@ def delete(request: HttpRequest, pk: int) -> HttpResponse:
     target = named.cleaned_data
     is_pod = target["kind"] == Action.Kind.DELETE_POD
     button = "Delete the pod" if is_pod else "Release the reservation"
+    lines = outlook.delete_outlook(cluster, target["kind"], console_of(request).policy)
+    if override := outlook.protection_of(cluster, target["namespace"], target["name"], outlook.protections_in_force()):
+        lines = [outlook.protected_by(override), "An operator can end that under Overrides."]
     question = Question(
         f"{button} {'/'.join(filter(None, (target['namespace'], target['name'])))}",
         button,
-        outlook.delete_outlook(cluster, target["kind"], console_of(request).policy),
+        lines,
         detail=f"In {cluster}, uid {target['uid']}",
         danger=True,
     )

@@ -5,8 +5,9 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 
 from dashboard import filters
-from dashboard.pages.dialogs import Line, Question, ask, posted, tell
+from dashboard.pages.dialogs import Line, Question, ask, tell
 from dashboard.pages.export import fields
+from dashboard.pages.forms import posted
 from dashboard.pages.links import url
 from dashboard.pages.lists import CLUSTER, Column, Listing
 from dashboard.services import alerts

@@ -15,19 +15,9 @@ from django.shortcuts import redirect, render
 from django.utils import timezone
 from django_htmx.http import trigger_client_event
 
-from dashboard.accounts.forms import Styled
-from dashboard.services.limits import LONGEST_REASON
+from dashboard.pages.forms import add_errors
 
 PATIENCE = timedelta(seconds=8)  # After this, an outcome is late: we say so and ask less often.
-
-
-class ReasonForm(Styled, forms.Form):
-    reason = forms.CharField(
-        max_length=LONGEST_REASON,
-        widget=forms.TextInput({"autofocus": True, "autocomplete": "off"}),
-        help_text="It goes into the history, with your name.",
-        error_messages={"required": "Say why: the reason goes into the history."},
-    )
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,16 +54,6 @@ def tell(
     context = {"title": title, "lines": lines, "waiting": waiting_since is not None, "late": late}
     response = _render(request, "dialogs/outcome.html", context)
     return response if waiting_since else trigger_client_event(response, "refresh")
-
-
-def posted(request: HttpRequest) -> Any:
-    return request.POST if request.method == "POST" else None
-
-
-def add_errors(form: forms.BaseForm, error: ValidationError) -> None:
-    """Put a service's complaints beside their fields, or on top where the form has no such field."""
-    for name, messages in error.message_dict.items():
-        form.add_error(name if name in form.fields else None, messages)
 
 
 def _render(request: HttpRequest, template: str, context: dict[str, Any]) -> HttpResponse:

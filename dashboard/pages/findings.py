@@ -13,7 +13,7 @@ def _extra(shown: Shown) -> dict[str, Any]:
     protections = protections_in_force()
     for row in shown.rows:
         row.plan = finding_plan(row, shown.console.policy, protections)
-        if row.deletable and not row.protected and not protection_of(row, protections):
+        if row.deletable and not row.protected and not protection_of(row.cluster, row.namespace, row.name, protections):
             kind = Action.Kind.DELETE_POD if row.subject == "pod" else Action.Kind.DELETE_RESERVATION
             row.delete_url = delete_url(row.cluster_id, kind, row.namespace, row.name, row.uid)
             scope = urlencode({"namespace": row.namespace, "name": row.name})

@@ -9,8 +9,8 @@ from django.shortcuts import render
 from django.utils import timezone
 from django.views.decorators.http import require_http_methods
 
-from dashboard.accounts.forms import Styled
 from dashboard.pages.context import console_of
+from dashboard.pages.forms import Styled
 from dashboard.services.fit import fit_manifest
 from scheduling.rules.fit import ClusterFit, simple_manifest
 from scheduling.rules.fit.manifest import MOST_REPLICAS

@@ -6,6 +6,7 @@ from django.shortcuts import get_object_or_404
 from dashboard.pages.context import Console, console_of
 from dashboard.pages.dialogs import Line, tell
 from dashboard.services import outlook
+from dashboard.services.rights import lacking_for_modes
 from scheduling.gate.taints import is_wanted
 from scheduling.models import Action, Cluster, Outcome, Override
 from scheduling.rules.words import counted, some
@@ -45,7 +46,9 @@ def _at_the_hubs(cluster: Cluster, followed: list[Action], console: Console) -> 
     for member in cluster.memberships.select_related("hub"):
         now = f"Our taint is {'on' if member.tainted else 'off'} at {member.hub}."
         written = [each for each in followed if (each.target_id, each.flavor) == (member.hub_id, member.flavor)]
-        if written:
+        if wanted and not cluster.hold and (why_not := outlook.kept_off(cluster, member, console.policy)):
+            lines.append(Line(Outcome.SKIPPED, now, " ".join(why_not)))
+        elif written:
             lines.append(_line(written[-1]))
         elif member.hub_id in console.unseen:
             lines.append(Line("unknown", f"We cannot see its hub, {member.hub}.", "Its taint follows once we can."))
@@ -76,6 +79,15 @@ def recalculate_outcome(request: HttpRequest, pk: int) -> HttpResponse:
 def pause_outcome(request: HttpRequest) -> HttpResponse:
     said = "Writes are paused" if console_of(request).policy.paused else "Writes are resumed"
     return tell(request, said, [Line(Outcome.DONE, f"{said} for the whole fleet.")])
+
+
+def saved(request: HttpRequest) -> HttpResponse:
+    """After a change of modes, `id` names its clusters."""
+    ids = set(request.GET.getlist("id"))
+    clusters = Cluster.objects.filter(pk__in=[pk for pk in console_of(request).clusters if str(pk) in ids])
+    lacking = dict.fromkeys(line for cluster in clusters for line in lacking_for_modes(cluster))
+    lines = [Line(Outcome.DONE, "The change applies now."), *(Line("blocked", line) for line in lacking)]
+    return tell(request, "Saved", lines)
 
 
 def _line(action: Action) -> Line:

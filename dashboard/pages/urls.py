@@ -14,18 +14,23 @@ from dashboard.pages import (
     fit,
     fleet,
     history,
+    members,
+    modes,
     nodes,
     outcomes,
     pending,
+    policy,
     reservations,
-    settings,
 )
 from dashboard.pages.lists import list_view
+from scheduling.rules.connecting import CONNECT_STEPS
 
 
 def _dialog(role: str, view: View) -> View:
     return role_required(role)(require_http_methods(["GET", "HEAD", "POST"])(view))
 
+
+_connect = TemplateView.as_view(template_name="settings/connect.html", extra_context={"steps": CONNECT_STEPS})
 
 urlpatterns = [
     path("", list_view(fleet.FLEET), name="fleet"),
@@ -45,10 +50,10 @@ urlpatterns = [
     path("history/<int:pk>/", history.event_page, name="event"),
     path("overrides/", list_view(history.OVERRIDES), name="overrides"),
     path("alerts/", list_view(alerts.ALERTS), name="alerts"),
-    path("settings/", settings.policy_page, name="policy"),
-    path("settings/modes/", list_view(settings.MODES), name="modes"),
-    path("settings/links/", list_view(settings.LINKS), name="links"),
-    path("settings/connect/", settings.connect_page, name="connect"),
+    path("settings/", require_safe(policy.policy_page), name="policy"),
+    path("settings/modes/", list_view(modes.MODES), name="modes"),
+    path("settings/links/", list_view(members.LINKS), name="links"),
+    path("settings/connect/", _connect, name="connect"),
     # Manual actions
     path("clusters/<int:pk>/override/<slug:kind>/", _dialog(Role.OPERATOR, actions.place_override), name="override"),
     path("clusters/<int:pk>/delete/", _dialog(Role.OPERATOR, actions.delete), name="delete"),
@@ -57,14 +62,14 @@ urlpatterns = [
     path("alerts/test/", _dialog(Role.OPERATOR, alerts.send_test), name="test_alert"),
     path("pause/", _dialog(Role.OPERATOR, actions.set_paused), {"paused": True}, name="pause"),
     path("resume/", _dialog(Role.OPERATOR, actions.set_paused), {"paused": False}, name="resume"),
-    path("settings/policy/", role_required(Role.ADMIN)(settings.change_policy), name="change_policy"),
-    path("settings/modes/change/", _dialog(Role.ADMIN, settings.change_modes), name="change_modes"),
-    path("settings/links/<int:pk>/", _dialog(Role.ADMIN, settings.change_link), name="change_link"),
+    path("settings/policy/", _dialog(Role.ADMIN, policy.policy_page), name="change_policy"),
+    path("settings/modes/change/", _dialog(Role.ADMIN, modes.change_modes), name="change_modes"),
+    path("settings/links/<int:pk>/", _dialog(Role.ADMIN, members.change_link), name="change_link"),
     # What came of them
     path("history/<int:pk>/outcome/", require_safe(outcomes.action_outcome), name="action_outcome"),
     path("overrides/<int:pk>/outcome/", require_safe(outcomes.override_outcome), name="override_outcome"),
     path("clusters/<int:pk>/recalculated/", require_safe(outcomes.recalculate_outcome), name="recalculate_outcome"),
     path("alerts/<int:pk>/outcome/", require_safe(alerts.alert_outcome), name="alert_outcome"),
     path("pause/outcome/", require_safe(outcomes.pause_outcome), name="pause_outcome"),
-    path("settings/saved/", require_safe(settings.saved), name="saved"),
+    path("settings/saved/", require_safe(outcomes.saved), name="saved"),
 ]

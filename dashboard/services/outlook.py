@@ -6,6 +6,7 @@ from datetime import datetime
 
 from dashboard.services.rights import lacking_to_delete, lacking_to_taint
 from scheduling.models import Action, Cluster, Finding, Member, Mode, Override, Policy
+from scheduling.rules import taints
 from scheduling.rules.hubs import TAINT_KEY
 from scheduling.rules.objects import Taint
 from scheduling.rules.orphans import ANNOTATED
@@ -49,14 +50,17 @@ def protections_in_force() -> list[Override]:
     return list(Override.objects.in_force().filter(kind=Override.Kind.PROTECT).select_related("cluster"))
 
 
-def protection_of(finding: Finding, protections: Iterable[Override]) -> Override | None:
+def protection_of(cluster: Cluster, namespace: str, name: str, protections: Iterable[Override]) -> Override | None:
     """As at the gate, one that was placed on any context of the cluster counts."""
-    cluster = finding.cluster
     for override in protections:
         same = override.cluster_id == cluster.pk or (cluster.uid and override.cluster.uid == cluster.uid)
-        if same and override.protects(finding.namespace, finding.name):
+        if same and override.protects(namespace, name):
             return override
     return None
+
+
+def protected_by(override: Override) -> str:
+    return f"Nothing will be deleted: {override.actor} protected it ({override.reason})."
 
 
 def finding_plan(finding: Finding, policy: Policy, protections: Iterable[Override]) -> Plan:
@@ -66,8 +70,8 @@ def finding_plan(finding: Finding, policy: Policy, protections: Iterable[Overrid
         return Plan("Schedwatch only reports this, and leaves the cure to you.", advice)
     if finding.protected:
         return Plan(f"Nothing will be deleted. {ANNOTATED}", advice)
-    if override := protection_of(finding, protections):
-        return Plan(f"Nothing will be deleted: {override.actor} protected it ({override.reason}).", advice)
+    if override := protection_of(cluster, finding.namespace, finding.name, protections):
+        return Plan(protected_by(override), advice)
     if finding.subject != "pod":
         return Plan("Reservations are only released on request.", advice)
     if cluster.cleanup_mode != Mode.ENFORCE:
@@ -124,14 +128,35 @@ def ending_outlook(override: Override, policy: Policy) -> list[str]:
         return [f"Alerts about {cluster} will be sent again."]
     verdict = "call for its taint, so it will not accept work" if cluster.taint_due_since else "call for no taint"
     lines = [f"The rules decide for {cluster} again. Right now they {verdict}."]
-    if not cluster.memberships.exists():
+    members = list(cluster.memberships.all())
+    if not members:
         return lines
+    state = State(cluster.judged_state) if cluster.was_judged_lately(policy) else State.UNKNOWN
+    wanted = taints.wanted(cluster.taint_clock, state, hold=None)
     if blocked := obstacle(cluster, "taint_mode", policy):
         lines.append(blocked)
-    elif cluster.judged_state == State.UNKNOWN or not cluster.was_judged_lately(policy):
+    elif state is State.UNKNOWN:
         lines.append("Its state is unknown, so the taint stays as it is at the hub until we can tell.")
-    elif override.kind == Override.Kind.UNTAINT and cluster.taint_due_since and cluster.taint_mode == Mode.MANUAL:
+    elif wanted is None and any(member.tainted for member in members):
+        lines.append("The taint stays on at the hub until the cluster is well.")
+    elif wanted:
+        lines += dict.fromkeys(line for member in members for line in kept_off(cluster, member, policy))
+    return lines
+
+
+def kept_off(cluster: Cluster, member: Member, policy: Policy) -> list[str]:
+    """Why a taint that only the rules call for does not go on this member. Said before a hold ends, and after."""
+    if member.tainted:
+        return []
+    if blocked := obstacle(cluster, "taint_mode", policy):
+        return [blocked]
+    lines = []
+    if cluster.taint_mode == Mode.MANUAL:
         lines.append("The taint does not go on at the hub: in manual mode only a hold puts it there.")
+    siblings = list(Member.objects.filter(hub=member.hub_id, flavor=member.flavor).values_list("tainted", flat=True))
+    percent = policy.max_tainted_percent
+    if cap := taints.held_back(members=len(siblings), tainted=sum(siblings), max_tainted_percent=percent):
+        lines.append(f"{'Nor would it in enforce mode' if lines else 'The taint does not go on at the hub yet'}. {cap}")
     return lines
 
 
@@ -154,8 +179,8 @@ def delete_outlook(cluster: Cluster, kind: str, policy: Policy) -> list[str]:
 
 def blocking_taints(member: Member) -> list[str]:
     """Others' taints that keep work off the member."""
-    taints = [Taint(**taint) for taint in member.taints]
-    return [str(taint) for taint in taints if taint.key != TAINT_KEY and not taint.effect.startswith("Prefer")]
+    carried = [Taint(**taint) for taint in member.taints]
+    return [str(taint) for taint in carried if taint.key != TAINT_KEY and not taint.effect.startswith("Prefer")]
 
 
 def obstacle(cluster: Cluster, mode_field: str, policy: Policy) -> str:

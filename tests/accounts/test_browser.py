@@ -32,15 +32,19 @@ def test_from_the_first_link_to_a_second_user_who_is_then_disabled(page, live_se
     expect(page.get_by_text("Added on-call")).to_be_visible()
 
     sign_in(page, live_server, "on-call", PASSWORD)
-    expect(page.get_by_label("Role").locator("option")).to_have_text(["Viewer", "Operator"])
     tokens = []
     for name in ("kept", "<b>revoked</b>"):
+        page.get_by_role("link", name="New token").click()
+        expect(page.get_by_label("Role").locator("option")).to_have_text(["Viewer", "Operator"])
         page.get_by_label("Name", exact=True).fill(name)
         page.get_by_role("button", name="Make token").click()
+        tokens.append(bearer(page.locator(".secret pre").inner_text()))
+        page.get_by_role("link", name="Done").click()
         expect(page.get_by_role("cell", name=name, exact=True)).to_be_visible()
-        tokens.append(bearer(page.get_by_label("Copy your new token").input_value()))
-    page.get_by_role("button", name="Revoke <b>revoked</b>").click()
-    expect(page.get_by_text("“<b>revoked</b>” is revoked")).to_be_visible()
+    page.get_by_role("link", name="Revoke <b>revoked</b>").click()
+    expect(page.get_by_role("dialog")).to_contain_text("“<b>revoked</b>”")
+    page.get_by_role("button", name="Revoke the token").click()
+    expect(page.locator("#count")).to_have_text("1 token")
     assert [gets_in(token) for token in tokens] == [True, False]
     their_cookies = page.context.cookies()
 

@@ -2,11 +2,15 @@
 
 import socket
 from dataclasses import replace
+from datetime import timedelta
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
 import requests
+import time_machine
+from django.core.exceptions import ValidationError
 from django.test import Client
+from django.utils import timezone
 from oidc_provider_mock import run_server_in_thread
 from playwright.sync_api import expect
 
@@ -14,7 +18,7 @@ from dashboard.accounts import oidc
 from dashboard.accounts.models import Role, User
 from dashboard.accounts.users import change_user
 from dashboard.settings.signin import Provider
-from tests.accounts.helpers import PASSWORD, gets_in, session_of, token_of
+from tests.accounts.helpers import PASSWORD, TOKENS, gets_in, session_of, token_of
 
 pytestmark = [pytest.mark.real, pytest.mark.django_db(transaction=True)]
 
@@ -129,6 +133,21 @@ def test_a_callback_works_once_and_only_where_the_sign_in_began(issuer):
     assert client.get(callback).url == "/"
     assert 23 * 3600 < client.session.get_expiry_age() <= 24 * 3600
     assert client.get(callback).status_code == 403
+
+
+def test_what_a_leaver_holds_stops_working_though_they_never_come_back(issuer):
+    session = Client()
+    session.get(callback_for(session, issuer))
+    token = token_of(User.objects.get(), days=90)
+    with time_machine.travel(timezone.now() + timedelta(days=7, minutes=-1)) as clock:
+        assert gets_in(token) and not gets_in(session)
+        clock.shift(timedelta(minutes=2))
+        assert not gets_in(token)
+        assert "person has not used single sign-on for 7 days" in token.get(TOKENS).json()["detail"]
+        with pytest.raises(ValidationError, match="would not work until"):
+            token_of(User.objects.get())
+        session.get(callback_for(session, issuer))
+        assert gets_in(token)
 
 
 @pytest.mark.parametrize("wrong", ["issuer", "keys"])

@@ -7,16 +7,18 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from dashboard.accounts.models import Role, Token
-from dashboard.accounts.tokens import in_days
+from dashboard.accounts.tokens import create_token, in_days
 from dashboard.accounts.users import change_user
+from dashboard.pages.lists import PAGE_SIZE
 from tests.accounts.helpers import JSON, TOKENS, USERS, bearer, gets_in, session_of, token_of
+from tests.pages.reading import csv_rows, row_ids, words
 
 PAGE = "/accounts/tokens/"
 
 
 def test_the_page_shows_a_token_once_and_stores_only_its_hash(operator):
     client = session_of(operator)
-    response = client.post(PAGE, {"name": "deploys", "role": "viewer", "days": 7})
+    response = client.post(f"{PAGE}add/", {"name": "deploys", "role": "viewer", "days": 7})
     secret = response.context["secret"]
     assert secret in response.text
     assert "no-store" in response["Cache-Control"]
@@ -26,7 +28,7 @@ def test_the_page_shows_a_token_once_and_stores_only_its_hash(operator):
 
 @pytest.mark.parametrize(("field", "value"), [("name", " "), ("days", 0), ("days", 367), ("role", "admin")])
 def test_the_page_refuses_bad_input_beside_its_field(operator, field, value):
-    response = session_of(operator).post(PAGE, {"name": "deploys", "role": "viewer", "days": 7, field: value})
+    response = session_of(operator).post(f"{PAGE}add/", {"name": "deploys", "role": "viewer", "days": 7, field: value})
     assert list(response.context["form"].errors) == [field]
     assert not Token.objects.exists()
 
@@ -95,3 +97,15 @@ def test_a_read_only_token_cannot_revoke_a_stronger_one(admin):
     path = f"{TOKENS}{admin.tokens.get().pk}/"
     assert token_of(admin, Role.VIEWER).delete(path).status_code == 404
     assert gets_in(stronger)
+
+
+def test_ones_own_tokens_are_searched_paged_and_exported_like_any_list(viewer, admin):
+    token_of(admin)
+    for index in range(PAGE_SIZE + 1):
+        create_token(viewer, f"deploy-{index:02}", in_days(1 if index else -1))
+    client = session_of(viewer)
+    assert f"{PAGE_SIZE + 1} to {PAGE_SIZE + 1} of {PAGE_SIZE + 1}" in words(client.get(PAGE, {"page": 2}))
+    assert row_ids(client.get(PAGE, {"q": "loy-07"})) == [viewer.tokens.get(name="deploy-07").pk]
+    (row,) = csv_rows(client.get(PAGE, {"expired": "true", "format": "csv"}))
+    assert list(row) == ["name", "role", "created_at", "expires_at", "expired"]
+    assert (row["name"], row["role"], row["expired"]) == ("deploy-00", "viewer", "true")

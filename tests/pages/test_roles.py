@@ -16,7 +16,6 @@ NEEDS = {
     "test_alert": "operator",
     **dict.fromkeys(("change_policy", "change_modes", "change_link"), "admin"),
 }
-POST_ONLY = {"change_policy"}
 FORM = {"reason": "Testing", "minutes": 60, "taint_mode": "enforce", "chosen_effect": "NoExecute"}
 
 
@@ -39,7 +38,7 @@ def test_anonymous_visitors_are_sent_to_sign_in(client, urls):
 def test_each_role_reads_what_it_may(client_for, urls, role):
     client = client_for(role)
     got = {name: client.get(url).status_code for name, url in urls.items()}
-    assert got == {name: (405 if name in POST_ONLY else 200) if may(role, name) else 403 for name in NAMES}
+    assert got == {name: 200 if may(role, name) else 403 for name in NAMES}
 
 
 @pytest.mark.parametrize("role", ROLES)

@@ -168,6 +168,45 @@ def test_ending_a_hold_says_when_the_hub_will_not_follow(operator, now, state, m
     assert said in words(operator.get(reverse("end_override", args=[seed.override(cluster, "untaint").pk])))
 
 
+@pytest.mark.parametrize(
+    ("mode", "cap_full", "causes"),
+    [
+        ("manual", False, ["in manual mode"]),
+        ("manual", True, ["in manual mode", "The cap is reached"]),
+        ("enforce", True, ["The cap is reached"]),
+        ("enforce", False, []),
+    ],
+)
+def test_the_dialog_and_the_outcome_of_ending_a_hold_name_the_same_causes(operator, now, mode, cap_full, causes):
+    hub = seed.cluster("hub", members_read_at=now)
+    cluster = seed.cluster("one", "not_ready", taint_mode=mode, taint_due_since=now)
+    for each, tainted in ((cluster, False), (seed.cluster("two"), cap_full), (seed.cluster("three"), False)):
+        seed.member(hub, each, tainted=tainted)
+    url = reverse("end_override", args=[seed.override(cluster, "untaint").pk])
+    dialog, outcome = operator.get(url), operator.post(url, {"reason": "Testing"}, follow=True)
+    for response in (dialog, outcome):
+        assert [each for each in ("in manual mode", "The cap is reached") if each in words(response)] == causes
+    assert outcome.context["waiting"] == (not causes)
+
+
+def test_ending_a_hold_on_a_failing_cluster_says_that_the_taint_stays(operator, now):
+    cluster = seed.cluster("one", "not_ready", taint_mode="enforce", failing_since=now)
+    seed.member(seed.cluster("hub"), cluster, tainted=True)
+    dialog = operator.get(reverse("end_override", args=[seed.override(cluster, "taint").pk]))
+    assert "The taint stays on at the hub" in words(dialog)
+
+
+def test_the_dialog_promises_no_delete_of_what_is_protected(operator):
+    cluster = seed.fleet()
+    Cluster.objects.update(cleanup_mode="manual")
+    url = addresses(cluster)["delete"]
+    assert "will make it again" in words(operator.get(url))
+    seed.override(cluster, "protect", namespace="shop")
+    said = words(operator.get(url))
+    assert "operator protected it" in said
+    assert "will make it again" not in said
+
+
 @pytest.mark.parametrize("granted", [False, True])
 def test_a_missing_right_is_said_before_the_write_fails(admin, granted):
     cluster = seed.fleet()

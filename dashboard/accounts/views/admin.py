@@ -11,6 +11,7 @@ from dashboard.accounts.listing import USERS
 from dashboard.accounts.models import Role, User
 from dashboard.accounts.roles import role_required
 from dashboard.accounts.users import add_user, change_user
+from dashboard.pages.forms import posted
 from dashboard.pages.lists import list_view
 
 users = role_required(Role.ADMIN)(list_view(USERS))
@@ -18,7 +19,7 @@ users = role_required(Role.ADMIN)(list_view(USERS))
 
 @role_required(Role.ADMIN)
 def add(request: HttpRequest) -> HttpResponse:
-    form = AddUserForm(request.POST or None)
+    form = AddUserForm(posted(request))
     if form.is_valid():
         try:
             person = add_user(**form.cleaned_data, actor=request.user.get_username())
@@ -33,8 +34,7 @@ def add(request: HttpRequest) -> HttpResponse:
 @role_required(Role.ADMIN)
 def change(request: HttpRequest, pk: int) -> HttpResponse:
     person = get_object_or_404(User, pk=pk)
-    # An unticked box sends nothing, so an empty POST has a meaning here.
-    form = ChangeUserForm(person, request.POST if request.method == "POST" else None)
+    form = ChangeUserForm(person, posted(request))
     if form.is_valid():
         try:
             person = change_user(person, **form.cleaned_data, actor=request.user.get_username())

@@ -2,19 +2,24 @@
 
 from typing import cast
 
+from django import forms
 from django.contrib import messages
 from django.contrib.auth import update_session_auth_hash
 from django.core.exceptions import ValidationError
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.cache import never_cache
-from django.views.decorators.http import require_POST
 
 from dashboard.accounts.forms import FirstPasswordForm, NextPasswordForm, TokenForm
-from dashboard.accounts.models import User
+from dashboard.accounts.listing import tokens_of
+from dashboard.accounts.models import OIDC_TOKENS, User
 from dashboard.accounts.tokens import create_token, in_days
 from dashboard.accounts.users import change_user
 from dashboard.accounts.views.signin import CAME_BY_LINK, refuse_too_many_passwords
+from dashboard.pages.dialogs import Question, ask
+from dashboard.pages.forms import add_errors, posted
+from dashboard.pages.links import url
+from dashboard.pages.lists import list_view
 
 
 def password(request: HttpRequest) -> HttpResponse:
@@ -23,7 +28,7 @@ def password(request: HttpRequest) -> HttpResponse:
         return render(request, "accounts/password.html")
     # A link is how someone who forgot their password gets in.
     needs_old = user.has_usable_password() and not request.session.get(CAME_BY_LINK)
-    form = (NextPasswordForm if needs_old else FirstPasswordForm)(user, request.POST or None)
+    form = (NextPasswordForm if needs_old else FirstPasswordForm)(user, posted(request))
     if form.is_bound and (refusal := refuse_too_many_passwords(request)):
         return refusal
     if not form.is_valid():
@@ -35,25 +40,32 @@ def password(request: HttpRequest) -> HttpResponse:
     return redirect("/")
 
 
+def tokens(request: HttpRequest) -> HttpResponseBase:
+    return list_view(tokens_of(cast(User, request.user)))(request)
+
+
 @never_cache
-def tokens(request: HttpRequest) -> HttpResponse:
+def add_token(request: HttpRequest) -> HttpResponse:
     user = cast(User, request.user)
-    form = TokenForm(user, request.POST or None)
+    form = TokenForm(user, posted(request))
     secret = None
     if form.is_valid():
         fields = form.cleaned_data
         try:
             secret = create_token(user, fields["name"], in_days(fields["days"]), fields["role"])
-            form = TokenForm(user)
         except ValidationError as error:
-            form.add_error(None, error)
+            add_errors(form, error)
     # No redirect: the secret would have to be stored to survive one.
-    return render(request, "accounts/tokens.html", {"form": form, "secret": secret, "tokens": user.tokens.all()})
+    return render(request, "accounts/token.html", {"form": form, "secret": secret, "lapse_days": OIDC_TOKENS.days})
 
 
-@require_POST
 def revoke_token(request: HttpRequest, pk: int) -> HttpResponse:
     token = get_object_or_404(cast(User, request.user).tokens, pk=pk)
-    token.delete()
-    messages.success(request, f"The token “{token}” is revoked.")
-    return redirect("accounts:tokens")
+
+    def act(actor: str) -> str:
+        token.delete()
+        return url("saved")
+
+    outlook = ["Every program that uses it is refused from now on. It cannot be brought back."]
+    question = Question(f"Revoke the token “{token}”", "Revoke the token", outlook, danger=True)
+    return ask(request, question, forms.Form(posted(request)), act)

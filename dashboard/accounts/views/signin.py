@@ -19,15 +19,13 @@ from django.views.decorators.http import require_GET
 
 from dashboard.accounts import links, oidc
 from dashboard.accounts.forms import SignInForm
-from dashboard.accounts.models import User
+from dashboard.accounts.models import OIDC_SESSION, User
 from dashboard.middleware import refuse_if_too_often
 
 log = logging.getLogger(__name__)
 
 CAME_BY_LINK = "came_by_link"
 TIME_AT_PROVIDER = timedelta(minutes=15)
-# Groups are read only at sign-in, so this is how long a session outlives a change to them.
-OIDC_SESSION = timedelta(hours=24)
 
 
 def refuse_too_many_passwords(request: HttpRequest) -> HttpResponse | None:

@@ -1,0 +1,50 @@
+"""What the forms of all pages share."""
+
+from typing import Any
+
+from django import forms
+from django.core.exceptions import ValidationError
+from django.http import HttpRequest
+
+from dashboard.services.limits import LONGEST_REASON
+
+
+class Styled(forms.BaseForm):
+    """Draws `{{ form }}` with Bootstrap's classes."""
+
+    template_name = "parts/fields.html"
+
+    def get_context(self) -> dict[str, Any]:
+        for name, field in self.fields.items():
+            kind = {"select": "form-select", "checkbox": "form-check-input"}.get(self[name].widget_type, "form-control")
+            field.widget.attrs["class"] = f"{kind} is-invalid" if name in self.errors else kind
+        return super().get_context()
+
+
+class ReasonForm(Styled, forms.Form):
+    reason = forms.CharField(
+        max_length=LONGEST_REASON,
+        widget=forms.TextInput({"autofocus": True, "autocomplete": "off"}),
+        help_text="It goes into the history, with your name.",
+        error_messages={"required": "Say why: the reason goes into the history."},
+    )
+
+
+class OptionalReasonForm(Styled, forms.Form):
+    reason = forms.CharField(
+        max_length=LONGEST_REASON,
+        required=False,
+        widget=forms.TextInput({"autocomplete": "off"}),
+        help_text="Optional. It goes into the history, with your name.",
+    )
+
+
+def posted(request: HttpRequest) -> Any:
+    """An empty POST has a meaning too: an unticked box sends nothing."""
+    return request.POST if request.method == "POST" else None
+
+
+def add_errors(form: forms.BaseForm, error: ValidationError) -> None:
+    """Put a service's complaints beside their fields, or on top where the form has no such field."""
+    for name, messages in error.message_dict.items():
+        form.add_error(name if name in form.fields else None, messages)

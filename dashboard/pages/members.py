@@ -1,0 +1,63 @@
+"""Which cluster each hub member is, and the effect of our taint on it."""
+
+from typing import Any
+
+from django import forms
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404
+
+from dashboard import filters
+from dashboard.pages.dialogs import Question, ask
+from dashboard.pages.export import fields
+from dashboard.pages.forms import OptionalReasonForm, posted
+from dashboard.pages.links import url
+from dashboard.pages.lists import BUTTONS, CLUSTER, Column, Listing
+from dashboard.services import settings
+from scheduling.models import Cluster, Member
+
+LINKS = Listing(
+    name="links",
+    noun="member",
+    rows=filters.members,
+    filters=filters.MemberFilter,
+    menus=("flavor", "tainted"),
+    columns=(
+        Column("Member", "name"),
+        Column("Hub", "hub__name"),
+        CLUSTER,
+        Column("Our taint", "tainted"),
+        Column("Its effect"),
+        BUTTONS,
+    ),
+    csv=fields("hub", "flavor", "namespace", "name", "cluster", "linked_by", "ambiguity", "tainted", "effect"),
+)
+
+
+class LinkForm(OptionalReasonForm):
+    template_name = "settings/link_fields.html"
+
+    chosen_cluster = forms.ModelChoiceField(
+        Cluster.objects.filter(has_context=True, duplicate_of=None).only("name", "has_context", "duplicate_of"),
+        label="Cluster",
+        required=False,
+        empty_label="Match by server URL or name",
+        help_text="That cluster's state and taint mode then decide whether this member is tainted.",
+    )
+
+    def __init__(self, data: Any, member: Member) -> None:
+        super().__init__(data, initial={"chosen_cluster": member.chosen_cluster_id, "chosen_effect": member.effect})
+        effects = list(member.hub_flavor.effects.items())
+        self.fields["chosen_effect"] = forms.ChoiceField(label="Effect of our taint", choices=effects)
+
+
+def change_link(request: HttpRequest, pk: int) -> HttpResponse:
+    member = get_object_or_404(Member, pk=pk)
+
+    def act(actor: str, reason: str, chosen_cluster: Cluster | None, chosen_effect: str) -> str:
+        effect = "" if chosen_effect == member.hub_flavor.gentle_effect else chosen_effect
+        changes = {"chosen_cluster": chosen_cluster, "chosen_effect": effect}
+        settings.change_member(member, changes, actor=actor, reason=reason)
+        return url("saved")
+
+    question = Question(f"Member {member}", "Save link", (), f"Of the {member.hub_flavor.title} hub {member.hub}")
+    return ask(request, question, LinkForm(posted(request), member), act)

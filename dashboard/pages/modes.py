@@ -1,0 +1,80 @@
+"""What may be done to each cluster."""
+
+from typing import Any
+
+from django import forms
+from django.core.exceptions import ValidationError
+from django.http import HttpRequest, HttpResponse
+
+from dashboard import filters
+from dashboard.pages.dialogs import Line, Question, ask, tell
+from dashboard.pages.errors import bad_link
+from dashboard.pages.export import fields
+from dashboard.pages.forms import OptionalReasonForm, posted
+from dashboard.pages.links import url
+from dashboard.pages.lists import BUTTONS, Column, Listing, Shown
+from dashboard.services import settings
+from dashboard.services.outlook import MODE_MEANINGS
+from scheduling.models import Cluster, Outcome
+from scheduling.rules.words import counted, some
+
+
+def _modes(shown: Shown) -> dict[str, Any]:
+    every = "&".join(f"id={pk}" for pk in shown.matching.order_by("pk").values_list("pk", flat=True))
+    return {"meanings": MODE_MEANINGS, "every": every}
+
+
+MODES = Listing(
+    name="modes",
+    noun="cluster",
+    rows=lambda: filters.clusters().defer("access", "checks", "timers", "stranded").order_by("name"),
+    filters=filters.ClusterFilter,
+    menus=("taint_mode", "cleanup_mode"),
+    columns=(
+        Column("Cluster", "name"),
+        Column("State", "severity"),
+        Column("Hub", "hub_name"),
+        Column("Taint mode", "taint_mode"),
+        Column("Cleanup mode", "cleanup_mode"),
+        BUTTONS,
+    ),
+    csv=fields("name", "taint_mode", "cleanup_mode", "notice"),
+    extra=_modes,
+)
+
+
+class ModesForm(OptionalReasonForm):
+    template_name = "settings/mode_fields.html"
+
+    def __init__(self, data: Any, clusters: list[Cluster]) -> None:
+        super().__init__(data)
+        for name, meanings in MODE_MEANINGS.items():
+            present = {getattr(cluster, name) for cluster in clusters}
+            # Where the clusters differ, no mode is picked, and each keeps its own.
+            initial = present.pop() if len(present) == 1 else None
+            self.fields[name] = forms.ChoiceField(choices=list(meanings.items()), initial=initial, required=False)
+
+    def modes(self) -> list[forms.BoundField]:
+        return [self[name] for name in MODE_MEANINGS]
+
+
+def change_modes(request: HttpRequest) -> HttpResponse:
+    ids = set(request.GET.getlist("id"))
+    clusters = [cluster for cluster in Cluster.objects.only("name", *MODE_MEANINGS) if str(cluster.pk) in ids]
+    if len(clusters) < len(ids):
+        return bad_link(request, "id must name clusters that exist.")
+    if not clusters:
+        return tell(request, "No cluster is ticked", [Line(Outcome.SKIPPED, "Tick the clusters to change first.")])
+
+    def act(actor: str, reason: str, **modes: str) -> str:
+        if not any(modes.values()):
+            raise ValidationError({"modes": "Choose a taint mode, a cleanup mode or both."})
+        settings.change_modes(
+            clusters, {name: mode for name, mode in modes.items() if mode}, actor=actor, reason=reason
+        )
+        return f"{url('saved')}?{request.GET.urlencode()}"
+
+    many = len(clusters) > 1
+    title = f"Modes of {counted(len(clusters), 'cluster') if many else clusters[0]}"
+    question = Question(title, "Save modes", (), some(map(str, clusters), 8) if many else "")
+    return ask(request, question, ModesForm(posted(request), clusters), act)
