@@ -1,5 +1,6 @@
 """What every request passes: limits on size and rate, the host check, and the demand to sign in."""
 
+import logging
 import time
 from collections.abc import Callable
 from http import HTTPStatus
@@ -10,11 +11,17 @@ from django.contrib.auth.middleware import LoginRequiredMiddleware
 from django.contrib.auth.views import redirect_to_login
 from django.core.cache import cache
 from django.core.exceptions import DisallowedHost
+from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.middleware.common import CommonMiddleware
+from django.template.loader import render_to_string
+from django.utils.deprecation import MiddlewareMixin
 from django_htmx.http import HttpResponseClientRedirect
 
+log = logging.getLogger(__name__)
+
 Handler = Callable[[HttpRequest], HttpResponse]
+DATABASE_DOWN = (OperationalError, InterfaceError)
 
 
 def refuse(request: HttpRequest, status: HTTPStatus, detail: str) -> HttpResponse:
@@ -61,7 +68,24 @@ class HostCheckMiddleware(CommonMiddleware):
             return refuse(request, HTTPStatus.BAD_REQUEST, detail)
 
 
+def _database_down(request: HttpRequest, error: Exception) -> HttpResponse:
+    log.error("The database does not answer", extra={"path": request.path, "error": str(error)})
+    # Without the request, so that the page's frame asks the database nothing.
+    return HttpResponse(render_to_string("503.html"), status=HTTPStatus.SERVICE_UNAVAILABLE)
+
+
+class DatabaseDownMiddleware(MiddlewareMixin):
+    def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
+        return _database_down(request, error) if isinstance(error, DATABASE_DOWN) else None
+
+
 class SignInRequiredMiddleware(LoginRequiredMiddleware):
+    def process_view(self, request: HttpRequest, *view: Any) -> Any:  # type: ignore[override]
+        try:
+            return super().process_view(request, *view)
+        except DATABASE_DOWN as error:  # Reading the session. `process_exception` hears only of views.
+            return _database_down(request, error)
+
     def handle_no_permission(self, request: Any, view_func: Any) -> Any:
         if not request.htmx:
             return super().handle_no_permission(request, view_func)

@@ -2,11 +2,15 @@
 
 import json
 import socket
+from collections.abc import Iterable
+from ipaddress import ip_address
 from typing import Any
+from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from django.conf import settings
 from django.core.wsgi import get_wsgi_application
 from waitress.channel import HTTPChannel
+from waitress.proxy_headers import proxy_headers_middleware
 from waitress.server import create_server
 from waitress.task import ErrorTask
 from waitress.utilities import RequestEntityTooLarge
@@ -14,6 +18,7 @@ from waitress.utilities import RequestEntityTooLarge
 # Waitress hangs up on a body past this size, and a client that is still sending may miss the answer. So it takes in
 # somewhat more than Django's limit, for the middleware to refuse in good order.
 HANG_UP_BYTES = 32 * 1024 * 1024
+_FORWARDED = {"x-forwarded-for", "x-forwarded-host", "x-forwarded-proto"}
 
 
 class _TooLarge(RequestEntityTooLarge):
@@ -38,26 +43,30 @@ class _Channel(HTTPChannel):
 def make_server(host: str, port: int) -> Any:
     """Bind the web server, or raise OSError. Its `run()` serves, and `effective_port` is the port that it got."""
     listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    application = get_wsgi_application()
     server: Any = create_server(
-        get_wsgi_application(),
+        behind_proxy(application) if settings.BEHIND_TLS_PROXY else application,
         sockets=[listener],
         ident="schedwatch",
         threads=8,
         connection_limit=500,  # A browser keeps up to six open.
         asyncore_use_poll=True,  # select() fails on descriptors above 1023, and each cluster's watches take several.
         max_request_body_size=HANG_UP_BYTES,
-        **_proxy_options(),
+        # A proxy that does not state the scheme must not be sent round in redirects.
+        url_scheme="https" if settings.BEHIND_TLS_PROXY else "http",
+        clear_untrusted_proxy_headers=not settings.BEHIND_TLS_PROXY,
     )
     server.channel_class = _Channel
     return server
 
 
-def _proxy_options() -> dict[str, Any]:
-    if not settings.BEHIND_TLS_PROXY:
-        return {}
-    return {
-        "trusted_proxy": "*",  # An ingress controller has no fixed address.
-        "trusted_proxy_count": settings.PROXY_COUNT,
-        "trusted_proxy_headers": {"x-forwarded-for", "x-forwarded-host", "x-forwarded-proto"},
-        "url_scheme": "https",  # A proxy that does not state the scheme must not be sent round in redirects.
-    }
+def behind_proxy(application: WSGIApplication) -> WSGIApplication:
+    """Take the client's address and scheme from trusted peers only. Waitress by itself trusts one address, or all."""
+
+    def choose(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        peer = ip_address(environ["REMOTE_ADDR"])
+        trusted = "*" if any(peer in network for network in settings.TRUSTED_PROXIES) else None
+        translated = proxy_headers_middleware(application, trusted, settings.PROXY_COUNT, _FORWARDED)
+        return translated(environ, start_response)
+
+    return choose

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+from ipaddress import IPv4Network, IPv6Network, ip_network
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -46,6 +47,13 @@ def public_url() -> str:
     if not parts.hostname or parts.username or parts.query or parts.path.strip("/"):
         raise bad("PUBLIC_URL", "must be a host with no path, such as https://schedwatch.example.com")
     return f"{parts.scheme}://{parts.netloc.lower().removesuffix(':443' if parts.scheme == 'https' else ':80')}"
+
+
+def networks(name: str, default: str) -> list[IPv4Network | IPv6Network]:
+    try:
+        return [ip_network(each) for each in text(name, default).replace(",", " ").split()]
+    except ValueError:
+        raise bad(name, "must list addresses or networks, such as 192.0.2.7, 10.0.0.0/8") from None
 
 
 def _private_file(name: str) -> Path:

@@ -21,12 +21,16 @@ _proxy_count = environment.text("PROXY_COUNT", "1")
 if not _proxy_count.isdecimal() or int(_proxy_count) < 1:
     raise environment.bad("PROXY_COUNT", "must be a whole number, at least 1")
 PROXY_COUNT = int(_proxy_count)
+# An ingress controller has no fixed address, but it has one that the internet cannot use.
+_NOT_PUBLIC = "127.0.0.0/8 10.0.0.0/8 172.16.0.0/12 192.168.0.0/16 100.64.0.0/10 ::1 fc00::/7"
+TRUSTED_PROXIES = environment.networks("TRUSTED_PROXIES", _NOT_PUBLIC)
 
 SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = BEHIND_TLS_PROXY
 SECURE_SSL_HOST = urlsplit(PUBLIC_URL).netloc or None
 SECURE_REDIRECT_EXEMPT = [f"^{path.lstrip('/')}$" for path in PROBE_PATHS]
 SECURE_HSTS_SECONDS = 180 * 24 * 3600 if BEHIND_TLS_PROXY else 0
-SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = BEHIND_TLS_PROXY
+# These ask for HSTS on subdomains and for its preloading, which would bind hosts that are not ours.
+SILENCED_SYSTEM_CHECKS = ["security.W005", "security.W021"]
 
 # Browsers share cookies among a host's ports, so two instances on one machine need different names.
 _instance = hashlib.sha256(f"cookie names {SECRET_KEY}".encode()).hexdigest()[:8]

@@ -1,7 +1,3 @@
-import os
-import subprocess
-import sys
-
 from django.test import Client
 
 from dashboard.accounts.tokens import create_token, in_days
@@ -32,15 +28,3 @@ def gets_in(client):
     status = client.get(TOKENS).status_code
     assert status in (200, 401)
     return status == 200
-
-
-def environment(**variables):
-    """For a process with the real settings. Names are given without SCHEDWATCH_."""
-    ours = {f"SCHEDWATCH_{name}": str(value) for name, value in ({"DATABASE_URL": ""} | variables).items()}
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith("DJANGO_")}
-    return inherited | ours | {"DJANGO_SETTINGS_MODULE": "dashboard.settings"}
-
-
-def schedwatch(*arguments, **variables):
-    command = [sys.executable, "-c", "from dashboard.cli import main; main()", *arguments]
-    return subprocess.run(command, env=environment(**variables), capture_output=True, text=True, timeout=120)

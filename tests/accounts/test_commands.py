@@ -9,7 +9,8 @@ from dashboard.accounts.links import first_admin_link
 from dashboard.accounts.models import Token, User, digest
 from dashboard.accounts.users import add_user, change_user
 from dashboard.cli import UsageError, signin_link, token
-from tests.accounts.helpers import gets_in, schedwatch
+from tests.accounts.helpers import gets_in
+from tests.support.product import environment, schedwatch
 
 
 @pytest.fixture
@@ -82,7 +83,7 @@ def test_signin_link_is_only_for_local_users(run, name, cause):
 def test_commands_started_together_on_an_empty_folder_all_print_a_token(tmp_path):
     folder = tmp_path / "new" / "data"
     with ThreadPoolExecutor(3) as pool:
-        results = list(pool.map(lambda _: schedwatch("token", "pipeline", DATA_DIR=folder), range(3)))
+        results = list(pool.map(lambda _: schedwatch("token", "pipeline", env=environment(folder)), range(3)))
     assert [(result.returncode, result.stderr, len(result.stdout.split())) for result in results] == [(0, "", 1)] * 3
     modes = [stat.S_IMODE((folder / name).stat().st_mode) for name in (".", "secret-key", "schedwatch.sqlite3")]
     assert modes == [0o700, 0o600, 0o600]

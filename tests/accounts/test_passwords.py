@@ -55,6 +55,21 @@ def test_a_lock_shuts_out_no_other_name_or_address(viewer, admin):
     assert gets_in(sign_in("viewer", PASSWORD).client)
 
 
+def test_changing_the_address_buys_only_so_many_guesses(viewer, admin):
+    guesses = [sign_in("admin", "wrong", address=f"198.51.100.{n}").status_code for n in range(50)]
+    assert guesses == [200] * 49 + [429]
+    assert "from many addresses" in sign_in("admin", PASSWORD).text
+    assert gets_in(sign_in("viewer", PASSWORD).client)
+    with time_machine.travel(timezone.now() + timedelta(minutes=16)):
+        assert gets_in(sign_in("admin", PASSWORD).client)
+
+
+def test_one_address_cannot_lock_a_name_for_everyone(viewer):
+    for _ in range(12):
+        lock_out("viewer")
+    assert gets_in(sign_in("viewer", PASSWORD, address="192.0.2.2").client)
+
+
 def test_trying_many_names_from_one_address_is_limited(viewer, settings):
     settings.PASSWORD_CHECKS_PER_MINUTE = 3
     with time_machine.travel(timezone.now(), tick=False):
@@ -65,6 +80,7 @@ def test_trying_many_names_from_one_address_is_limited(viewer, settings):
 def test_signing_in_needs_a_csrf_token(viewer):
     response = Client(enforce_csrf_checks=True).post(LOGIN, {"username": "viewer", "password": PASSWORD})
     assert response.status_code == 403
+    assert "reload the page and try again" in response.text
 
 
 def test_signing_out_needs_a_post(viewer):

@@ -2,40 +2,30 @@
 
 import json
 import re
-import subprocess
-import sys
 from dataclasses import dataclass
 from http.client import HTTPConnection
 from http.cookies import SimpleCookie
-from pathlib import Path
-from urllib.parse import urlencode
+from urllib.parse import urlencode, urlsplit
 
 import pytest
 
-from tests.accounts.helpers import JSON, LOGIN, PASSWORD, TOKENS, environment, schedwatch
+from dashboard.demo.processes import Child, free_port
+from tests.accounts.helpers import JSON, LOGIN, PASSWORD, TOKENS
+from tests.support.product import SCHEDWATCH, Api, environment, schedwatch
+from tests.support.services import Postgres
 
 pytestmark = pytest.mark.real
 
 PUBLIC_URL = "https://schedwatch.example.com"
 PROXIED = {"Host": "schedwatch.example.com", "X-Forwarded-Proto": "https", "X-Forwarded-For": "192.0.2.1"}
 MIB = 2**20
-SERVE = f"""
-from dashboard.cli.database import open_database
-from dashboard.wsgi import make_server
-open_database()
-from dashboard.accounts.models import User
-for name in ("viewer", "locked"):
-    User.objects.create_user(name, {PASSWORD!r})
-server = make_server("127.0.0.1", 0)
-print(server.effective_port, flush=True)
-server.run()
-"""
 
 
 @dataclass
 class Server:
     port: int
-    folder: Path
+    env: dict
+    child: Child
 
     def ask(self, path, headers, body=None):
         connection = HTTPConnection("127.0.0.1", self.port, timeout=60)
@@ -63,17 +53,15 @@ def cookies_from(response):
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("server")
-    variables = environment(DATA_DIR=folder, PUBLIC_URL=PUBLIC_URL)
-    with (
-        (folder / "log").open("w") as log,
-        subprocess.Popen([sys.executable, "-c", SERVE], env=variables, stdout=subprocess.PIPE, stderr=log) as process,
-    ):
-        try:
-            port = process.stdout.readline()
-            assert port, (folder / "log").read_text()
-            yield Server(int(port), folder)
-        finally:
-            process.terminate()
+    env, port = environment(folder, PUBLIC_URL=PUBLIC_URL), free_port()
+    api = Api(
+        f"http://127.0.0.1:{port}", {"admin": schedwatch("token", "admin", "--role", "admin", env=env).stdout.strip()}
+    )
+    with Child([SCHEDWATCH, "web", "--port", str(port)], log=folder / "log", env=env) as child:
+        child.wait_until(lambda: "Serving on" in child.output())
+        for name in ("viewer", "locked"):
+            api.send("POST", "users/", {"username": name, "password": PASSWORD})
+        yield Server(port, env, child)
 
 
 @pytest.mark.parametrize("headers", [PROXIED, {}], ids=["a proxy that forwards headers", "a proxy that does not"])
@@ -81,7 +69,7 @@ def test_sign_in_works_behind_the_proxy(server, headers):
     response = server.sign_in("viewer", PASSWORD, headers)
     assert response.status == 302
     assert [cookie["secure"] for cookie in response.cookies.values()] == [True, True]
-    assert "max-age" in response.headers["Strict-Transport-Security"]
+    assert response.headers["Strict-Transport-Security"] == "max-age=15552000"
     assert server.ask("/accounts/tokens/", headers | cookies_from(response)).status == 200
 
 
@@ -103,7 +91,7 @@ def test_plain_http_at_the_proxy_is_redirected(server):
 
 @pytest.mark.parametrize("host", ["10.1.2.3:8000", "schedwatch.monitoring.svc"])
 def test_only_probes_and_scrapers_may_use_another_host_name(server, host):
-    secret = schedwatch("token", "scraper", DATA_DIR=server.folder).stdout.strip()
+    secret = schedwatch("token", "scraper", env=server.env).stdout.strip()
     headers = {"Host": host, "Authorization": f"Bearer {secret}"}
     statuses = {path: server.ask(path, headers).status for path in ("/healthz", "/readyz", "/metrics", TOKENS, LOGIN)}
     assert statuses == {"/healthz": 200, "/readyz": 200, "/metrics": 200, TOKENS: 400, LOGIN: 400}
@@ -125,11 +113,28 @@ def test_a_large_body_is_refused_in_json(server, headers, pieces):
 
 
 def test_a_link_from_the_command_signs_in_and_stays_out_of_the_log(server):
-    link = schedwatch("signin-link", DATA_DIR=server.folder, PUBLIC_URL=PUBLIC_URL).stdout.strip()
+    link = schedwatch("signin-link", env=server.env).stdout.strip()
     path = link.removeprefix(PUBLIC_URL)
     assert server.ask(path, {"Host": "other.example.com"}).status == 400
     assert server.ask("/accounts/users/", PROXIED | cookies_from(server.ask(path, PROXIED))).status == 200
     assert server.ask(path, PROXIED).status == 403
-    log = (server.folder / "log").read_text()
+    log = server.child.output()
     assert 'Signed in user="admin" method="link" address="192.0.2.1"' in log
     assert link.partition("key=")[2] not in log
+
+
+def test_pages_and_the_api_say_when_the_database_is_down(tmp_path):
+    with Postgres() as postgres:
+        env, port = environment(tmp_path, DATABASE_URL=postgres.new_database()), free_port()
+        assert schedwatch("migrate", env=env).returncode == 0
+        link = urlsplit(schedwatch("signin-link", env=env).stdout.strip())
+        with Child([SCHEDWATCH, "web", "--port", str(port)], log=tmp_path / "log", env=env) as child:
+            child.wait_until(lambda: "Serving on" in child.output())
+            server = Server(port, env, child)
+            session = cookies_from(server.ask(f"{link.path}?{link.query}", {}))
+            postgres.stop()
+            for path, headers in (("/", session), (TOKENS, session), (f"{link.path}?key=any", {})):
+                response = server.ask(path, headers)
+                assert (response.status, "The database does not answer" in response.text) == (503, True), path
+            postgres.start()
+            assert server.ask("/", session).status == 200

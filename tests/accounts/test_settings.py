@@ -7,7 +7,8 @@ import socket
 import pytest
 
 from dashboard.settings import environment, logs
-from tests.accounts.helpers import schedwatch
+from dashboard.wsgi import behind_proxy
+from tests.support import product
 
 OIDC = {
     "OIDC_ISSUER": "https://id.example.com/",
@@ -44,6 +45,7 @@ def load(monkeypatch):
         ("PUBLIC_URL", "https://example.com/schedwatch"),
         ("PUBLIC_URL", "https://user:hunter2@example.com"),
         ("PROXY_COUNT", "0"),
+        ("TRUSTED_PROXIES", "ingress.example.com"),
         ("LOG_FORMAT", "xml"),
         ("OIDC_ISSUER", "http://id.example.com"),
         ("OIDC_CLIENT_ID", ""),
@@ -70,6 +72,26 @@ def test_values_are_read_as_people_write_them(load):
     assert loaded["OIDC"].roles == (("Site Reliability", "admin"), ("/platform", "admin"))
 
 
+@pytest.mark.parametrize(
+    ("trusted", "peer", "believed"),
+    [
+        ("", "127.0.0.1", True),
+        ("", "172.18.0.1", True),
+        ("", "10.244.1.7", True),
+        ("", "fd00::7", True),
+        ("", "203.0.113.9", False),
+        ("", "2001:db8::9", False),
+        ("203.0.113.0/24, 10.0.0.1", "203.0.113.9", True),
+        ("203.0.113.0/24, 10.0.0.1", "10.244.1.7", False),
+    ],
+)
+def test_only_a_trusted_peer_names_the_client(load, settings, trusted, peer, believed):
+    settings.TRUSTED_PROXIES = load(TRUSTED_PROXIES=trusted)["TRUSTED_PROXIES"]
+    environ = {"REMOTE_ADDR": peer, "HTTP_X_FORWARDED_FOR": "192.0.2.1"}
+    seen = behind_proxy(lambda environ, start_response: environ["REMOTE_ADDR"])(environ, None)
+    assert seen == ("192.0.2.1" if believed else peer)
+
+
 def test_postgresql_and_a_given_key_need_no_data_folder(load, tmp_path):
     loaded = load(DATABASE_URL="postgres://user:a%2Fb@db/name?sslmode=require", SECRET_KEY="given")
     database = loaded["DATABASES"]["default"]
@@ -93,17 +115,18 @@ def test_both_log_formats_show_fields_on_one_line_and_leave_out_the_request():
 
 
 @pytest.mark.real
-def test_an_https_public_url_is_all_that_the_deploy_check_needs():
-    result = schedwatch("check", "--deploy", PUBLIC_URL="https://schedwatch.example.com")
-    assert (result.stdout, result.stderr) == ("System check identified no issues (0 silenced).\n", "")
+def test_an_https_public_url_is_all_that_the_deploy_check_needs(tmp_path):
+    env = product.environment(tmp_path, PUBLIC_URL="https://schedwatch.example.com")
+    result = product.schedwatch("check", "--deploy", env=env)
+    assert (result.stdout, result.stderr) == ("System check identified no issues (2 silenced).\n", "")
 
 
 @pytest.mark.real
-def test_a_database_that_is_down_gives_one_line():
+def test_a_database_that_is_down_gives_one_line(tmp_path):
     with socket.socket() as not_listening:
         not_listening.bind(("127.0.0.1", 0))
         url = f"postgres://user:hunter2@127.0.0.1:{not_listening.getsockname()[1]}/name"
-        result = schedwatch("token", "pipeline", DATABASE_URL=url)
+        result = product.schedwatch("token", "pipeline", env=product.environment(tmp_path, DATABASE_URL=url))
     (line,) = result.stderr.splitlines()
     assert line.startswith("schedwatch: Cannot open the database")
     assert "hunter2" not in line
