@@ -15,7 +15,9 @@ from scheduling.rules.objects import Unreadable
 
 T = TypeVar("T")
 
+# Fewer pages cost the server less, so those after the first hold up to four times as many objects, if they are small.
 PAGE_SIZE = 500
+PAGE_BYTES = 8 * 2**20
 PAGE_TIMEOUT_SECONDS = 30
 _BAD_OBJECT = (ValueError, RecursionError, OverflowError)
 
@@ -96,10 +98,10 @@ def pages(client: Client, kind: Kind) -> Iterator[wire.Page]:
     """Every page of a list. One that fails raises, so a partial list is never taken for the whole."""
     query = {"limit": str(PAGE_SIZE)}
     while True:
-        page = parsed(
-            storable(client.request("GET", kind.path(), query=query, timeout=PAGE_TIMEOUT_SECONDS)), wire.Page
-        )
+        answer = storable(client.request("GET", kind.path(), query=query, timeout=PAGE_TIMEOUT_SECONDS))
+        page = parsed(answer, wire.Page)
         yield page
         if not page.metadata.next_page:
             return
-        query = query | {"continue": page.metadata.next_page}
+        fitting = PAGE_BYTES * len(page.items or ()) // len(answer)
+        query = {"limit": str(min(max(fitting, PAGE_SIZE), 4 * PAGE_SIZE)), "continue": page.metadata.next_page}

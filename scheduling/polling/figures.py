@@ -33,7 +33,7 @@ class Figures:
             return previous
         books = keep_books(snapshot, previous.books if previous else None)
         totals = figures.cluster_fields(books) | {"stranded": msgspec.to_builtins(fit.stranded(books))}
-        namespaces = usage_by_namespace(books.nodes.values())
+        namespaces = usage_by_namespace(books, (previous.books, previous.namespaces) if previous else None)
         return cls(books, totals, namespaces, _explained(books), findings.Suspects.among(books))
 
 
@@ -77,8 +77,9 @@ class Tables:
         if found is None:
             return
         key = ("kind", "subject", "namespace", "name", "uid")
-        rows = self._findings.setdefault(group, Rows(Finding, self._scope | {"group": group}, key, asdict))
-        rows.sync({tuple(getattr(finding, name) for name in key): finding for finding in found})
+        if group not in self._findings:
+            self._findings[group] = Rows(Finding, self._scope | {"group": group}, key, asdict)
+        self._findings[group].sync({tuple(getattr(finding, name) for name in key): finding for finding in found})
 
     def sample(self, cluster: Cluster, now: datetime) -> None:
         if step := UsageSample.step_opened(self._sampled_at, now):

@@ -20,13 +20,14 @@ class Rows(Generic[T]):
         """`scope` picks the rows that are ours; with `key` it makes the table's unique constraint."""
         self._model = model
         self._scope = scope
+        self._rows = model._default_manager.filter(**scope).order_by()
         self._key = key
         self._fields = fields
         self._stored: Mapping[Key, T | None] | None = None
 
     def sync(self, items: Mapping[Key, T]) -> None:
         """Fields that `fields` leaves out, such as a finding's `since`, keep their values."""
-        rows = self._model._default_manager.filter(**self._scope).order_by()
+        rows = self._rows
         if self._stored is None:
             self._stored = dict.fromkeys(rows.values_list(*self._key))
         stored = self._stored

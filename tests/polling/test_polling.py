@@ -48,6 +48,7 @@ def worker(rig, cluster, proxy):
 
 def test_one_paged_list_then_only_changes(rig, cluster, proxy, monkeypatch):
     monkeypatch.setattr(kinds, "PAGE_SIZE", 2)
+    monkeypatch.setattr(kinds, "PAGE_BYTES", 0)
     for number in range(4):
         cluster.api.create(m.pod(f"more-{number}", node="n1", requests={"cpu": "1"}))
     worker = rig(Context(cluster, server=proxy.url))
@@ -116,6 +117,17 @@ def test_a_refused_cluster_is_unknown_keeps_its_figures_and_recovers(worker, clu
     worker.poll_until(lambda: used_cpu() == 0)
     states = Event.objects.filter(category="state").order_by("pk").values_list("kind", flat=True)
     assert list(states) == ["ready", "unknown", "ready"]
+
+
+@pytest.mark.parametrize(("page_bytes", "limits"), [(1, ["2"] * 6), (2**20, ["2", "8", "8"])])
+def test_later_pages_hold_more_pods_if_they_are_small(rig, cluster, proxy, monkeypatch, page_bytes, limits):
+    monkeypatch.setattr(kinds, "PAGE_SIZE", 2)
+    monkeypatch.setattr(kinds, "PAGE_BYTES", page_bytes)
+    for number in range(10):
+        cluster.api.create(m.pod(f"more-{number}", node="n1", requests={"cpu": "1"}))
+    rig(Context(cluster, server=proxy.url)).poll()
+    assert used_cpu() == 11_000
+    assert [re.search(r"limit=(\d+)", each.uri)[1] for each in proxy.requests("GET", POD_LIST)] == limits
 
 
 def test_half_a_list_is_not_taken_for_the_whole(worker, cluster, proxy, monkeypatch):
