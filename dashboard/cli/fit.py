@@ -12,8 +12,8 @@ import msgspec
 from dashboard.cli import UsageError, contexts
 from scheduling.rules.fit import ClusterFit, ManifestError, Workload, WorkloadFit, fit, ranked, read_workloads
 from scheduling.rules.fit.documents import MOST_BYTES
-from scheduling.rules.fit.wording import listed
 from scheduling.rules.quantities import described
+from scheduling.rules.words import listed
 from scheduling.survey import ClusterView, survey
 
 FITS, DOES_NOT_FIT, CANNOT_TELL = 0, 1, 3  # 2 is bad input.

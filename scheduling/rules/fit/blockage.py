@@ -7,7 +7,7 @@ from scheduling.rules.fit.nodesets import NodeSet, first, has
 from scheduling.rules.fit.results import Blockage, Cause, FunnelStep, NearMiss
 from scheduling.rules.fit.suggestions import suggest
 from scheduling.rules.fit.trial import Trial
-from scheduling.rules.fit.wording import listed
+from scheduling.rules.words import listed
 
 NEAREST = 3
 

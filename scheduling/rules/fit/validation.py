@@ -7,7 +7,6 @@ from typing import Any
 import msgspec
 
 from scheduling.rules.fit.documents import Field
-from scheduling.rules.fit.wording import listed
 from scheduling.rules.podspec import (
     Affinity,
     LabelSelector,
@@ -21,6 +20,7 @@ from scheduling.rules.podspec import (
     Toleration,
 )
 from scheduling.rules.quantities import QuantityError, nanos
+from scheduling.rules.words import listed
 
 MOST_ENTRIES = 100  # In any one list or mapping that the filters go through.
 MOST_LABEL_VALUES = 1_000

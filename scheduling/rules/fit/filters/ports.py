@@ -5,8 +5,8 @@ from scheduling.rules.fit.filters.base import Filter
 from scheduling.rules.fit.nodesets import NodeSet, has, union
 from scheduling.rules.fit.residents import host_ports
 from scheduling.rules.fit.results import Cause
-from scheduling.rules.fit.wording import listed
 from scheduling.rules.podspec import PodSpec
+from scheduling.rules.words import listed
 
 
 class Ports(Filter):

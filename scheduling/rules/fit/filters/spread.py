@@ -7,10 +7,9 @@ from scheduling.rules.fit.filters.base import Filter
 from scheduling.rules.fit.nodesets import NodeSet, has, union
 from scheduling.rules.fit.results import Cause
 from scheduling.rules.fit.selectors import equalities, flattened, hard_constraints, matches
-from scheduling.rules.fit.wording import listed
 from scheduling.rules.fit.workload import Workload
 from scheduling.rules.podspec import Requirement, SpreadConstraint
-from scheduling.rules.words import counted
+from scheduling.rules.words import counted, listed
 
 
 class Spread(Filter):

@@ -6,9 +6,9 @@ from scheduling.rules.fit.board import Board
 from scheduling.rules.fit.filters.base import Filter
 from scheduling.rules.fit.nodesets import NodeSet, union
 from scheduling.rules.fit.results import Cause
-from scheduling.rules.fit.wording import listed
 from scheduling.rules.objects import Taint
 from scheduling.rules.podspec import PodSpec, Toleration
+from scheduling.rules.words import some
 
 _CORDON = Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule")
 
@@ -40,8 +40,8 @@ class Taints(Filter):
         return [f"has the taint {taint}" for taint in self._nodes[position].taints if taint in self.untolerated]
 
     def verdict(self, among: NodeSet) -> str:
-        names = sorted(str(taint) for taint, nodes in self.untolerated.items() if nodes & among)
-        return f"has a taint that it does not tolerate ({listed(names, 3)})"
+        names = (str(taint) for taint, nodes in self.untolerated.items() if nodes & among)
+        return f"has a taint that it does not tolerate ({some(names)})"
 
 
 def tolerated(taint: Taint, tolerations: Iterable[Toleration]) -> bool:
