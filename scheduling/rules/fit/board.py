@@ -2,6 +2,7 @@
 
 from scheduling.rules.fit.capacity import Capacity
 from scheduling.rules.fit.nodeindex import NodeIndex
+from scheduling.rules.fit.offers import Offers
 from scheduling.rules.fit.residents import Residents
 from scheduling.rules.fit.storage import Storage
 from scheduling.rules.podspec import Labels
@@ -15,8 +16,15 @@ class Board:
         self.snapshot = books.snapshot
         self.nodes = NodeIndex([book.node for book in ordered])
         self.capacity = Capacity(ordered)
+        self.offers = Offers(self.capacity, len(ordered))
         self.residents = Residents(books, self.nodes.positions)
         self.storage = Storage(books.snapshot, self.nodes)
+
+    def settle(self) -> None:
+        """Call it between placing replicas and explaining what stops the next."""
+        self.capacity.settle()
+        if self.offers.changed:
+            self.offers = Offers(self.capacity, len(self.nodes))
 
     def namespace_labels(self, name: str) -> Labels:
         """One that does not exist yet will have the label that every namespace gets."""

@@ -1,14 +1,18 @@
 """Which reservations a pod may claim, by their `spec.owners`."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 
 import msgspec
 
+from scheduling.rules.fit.nodesets import NodeSet, union
 from scheduling.rules.fit.selectors import flattened, matches
 from scheduling.rules.fit.workload import Workload
 from scheduling.rules.objects import Reservation
 from scheduling.rules.podspec import LabelSelector, Shape
+
+_Mark = str | tuple[str, str] | None  # A name or uid, a label, or nothing.
 
 
 class _Reference(Shape, frozen=True):
@@ -27,27 +31,39 @@ class _Entry(Shape, frozen=True):
 
 
 class Owners:
-    def __init__(self, reservations: Iterable[Reservation]) -> None:
-        self._entries: dict[bytes, tuple[_Entry, list[str]]] = {}  # Many reservations often share one entry.
-        for reservation in reservations:
-            for raw in reservation.may_claim:
+    def __init__(self, reservations: Iterable[Reservation | None]) -> None:
+        """One reservation, or none, for each position."""
+        # Many reservations often share one entry.
+        self._entries: defaultdict[_Mark, dict[bytes, tuple[_Entry, NodeSet]]] = defaultdict(dict)
+        for position, reservation in enumerate(reservations):
+            for raw in reservation.may_claim if reservation else ():
                 with suppress(msgspec.ValidationError):  # Koordinator lets nobody claim by an entry it cannot parse.
                     entry = msgspec.convert(raw, _Entry)
-                    self._entries.setdefault(msgspec.json.encode(entry), (entry, []))[1].append(reservation.name)
+                    marked, text = self._entries[_mark(entry)], msgspec.json.encode(entry)
+                    marked[text] = entry, marked.get(text, (entry, 0))[1] | 1 << position
 
-    def owned_by(self, workload: Workload) -> frozenset[str]:
+    def owned_by(self, workload: Workload) -> NodeSet:
         pod = _Reference("Pod", workload.namespace, workload.pod_name, workload.pod_uid)
         owner = workload.owner
         controller = _Reference(owner.kind, workload.namespace, owner.name, owner.uid) if owner else None
-        return frozenset().union(
-            *(
-                names
-                for entry, names in self._entries.values()
-                if _refers(entry.object, pod)
-                and _refers(entry.controller, controller)
-                and (entry.label_selector is None or matches(flattened(entry.label_selector), workload.labels))
-            )
+        marks = {None, pod.name, pod.uid, *((owner.name, owner.uid) if owner else ()), *workload.labels.items()}
+        return union(
+            nodes
+            for mark in marks
+            for entry, nodes in self._entries.get(mark, {}).values()
+            if _refers(entry.object, pod)
+            and _refers(entry.controller, controller)
+            and (entry.label_selector is None or matches(flattened(entry.label_selector), workload.labels))
         )
+
+
+def _mark(entry: _Entry) -> _Mark:
+    """One thing that every pod which meets the entry has, so that no pod is compared with thousands of entries."""
+    for reference in (entry.object, entry.controller):
+        if reference and (reference.name or reference.uid):
+            return reference.name or reference.uid
+    labels = entry.label_selector.match_labels if entry.label_selector else None
+    return next(iter(labels.items())) if labels else None
 
 
 def _refers(wanted: _Reference | None, actual: _Reference | None) -> bool:

@@ -13,6 +13,7 @@ from scheduling.rules.fit.board import Board
 from scheduling.rules.fit.doubts import doubts_about
 from scheduling.rules.fit.filters.room import KOORD_SCHEDULER
 from scheduling.rules.fit.filters.volumes import Volumes
+from scheduling.rules.fit.nodesets import NodeSet
 from scheduling.rules.fit.results import Blockage, Cause, PendingGroup
 from scheduling.rules.fit.trial import Trial
 from scheduling.rules.fit.waiting import (
@@ -23,11 +24,10 @@ from scheduling.rules.fit.waiting import (
     unpinned,
     workload_name,
 )
-from scheduling.rules.fit.wording import listed
 from scheduling.rules.objects import Pod
 from scheduling.rules.podspec import NodeSelectorTerm, PodSpec
 from scheduling.rules.usage import Books
-from scheduling.rules.words import counted
+from scheduling.rules.words import counted, listed
 
 MOST_GROUPS = 200  # Bounds the time of a poll and the size of what it stores.
 NAMED_PODS = 5
@@ -121,11 +121,12 @@ class _Judge:
             self._trials[key] = Trial(self.board, msgspec.structs.replace(as_workload(pod), spec=shape.spec))
         return self._trials.get(key)
 
-    def _reservations_of(self, pod: Pod) -> frozenset[str]:
+    def _reservations_of(self, pod: Pod) -> tuple[NodeSet, ...]:
         """A reservation's owners may single out a pod by its name or by any label."""
         if pod.spec.scheduler_name != KOORD_SCHEDULER or not self.board.capacity.holds:
-            return frozenset()
-        return self.board.capacity.owners.owned_by(as_workload(pod))
+            return ()
+        workload = as_workload(pod)
+        return tuple(tier.owners.owned_by(workload) for tier in self.board.offers.tiers)
 
     def _shape(self, pod: Pod) -> _Shape:
         if id(pod.spec) not in self._shapes:

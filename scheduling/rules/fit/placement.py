@@ -12,11 +12,10 @@ from scheduling.rules.fit.nodesets import NodeSet, first, set_of
 from scheduling.rules.fit.results import Blockage, Cause, Fit, WorkloadFit
 from scheduling.rules.fit.selectors import affinity_terms
 from scheduling.rules.fit.trial import Trial
-from scheduling.rules.fit.wording import listed
 from scheduling.rules.fit.workload import Workload
 from scheduling.rules.quantities import gpus
 from scheduling.rules.usage import Books
-from scheduling.rules.words import counted
+from scheduling.rules.words import counted, some
 
 MOST_ATTEMPTS = 400  # Each places as many replicas of one workload as it can.
 _GAVE_UP = "The workloads keep making way for each other, and we stopped counting."
@@ -40,7 +39,7 @@ def fit(books: Books, workloads: Sequence[Workload]) -> Fit:
     board = Board(books)
     progress = [_Progress(workload, Trial(board, workload).passing) for workload in workloads]
     _place_all(board, sorted(progress, key=_hardest_first))
-    board.capacity.settle()
+    board.settle()
     lines = [_line(board, each) for each in progress]
 
     wanted, placed = sum(line.wanted for line in lines), sum(line.replicas for line in lines)
@@ -110,14 +109,14 @@ def _place(board: Board, progress: _Progress) -> bool:
 def _notes(trial: Trial, used: NodeSet) -> list[str]:
     title, room, notes = trial.workload.title, trial.room, []
     if room.claimed:
-        notes.append(f"{title} draws on room that is reserved for it by {listed(sorted(room.claimed), 3)}.")
+        notes.append(f"{title} draws on room that is reserved for it by {some(room.claimed)}.")
     if room.intruded:
         notes.append(
-            f"{title} fits only by using room that is reserved by {listed(sorted(room.intruded), 3)}: "
+            f"{title} fits only by using room that is reserved by {some(room.intruded)}: "
             "its scheduler does not see reservations."
         )
     if down := used & trial.board.nodes.not_ready:
-        notes.append(f"{title} would be bound to nodes that are not Ready: {listed(trial.board.nodes.names(down), 3)}.")
+        notes.append(f"{title} would be bound to nodes that are not Ready: {some(trial.board.nodes.names(down))}.")
     if trial.affinity.founder and trial.placed < trial.workload.replicas:
         notes.append(f"The replicas of {title} stay together, so their number depends on where the first one lands.")
     return notes
@@ -167,8 +166,8 @@ def _reasons(lines: list[WorkloadFit]) -> list[str]:
 
 def _crowding(board: Board, books: Books, progress: list[_Progress]) -> list[str]:
     used = {board.nodes[position].name for each in progress for position in each.positions}
-    promised = sorted(used.intersection(pod.nominated_node for pod in books.unbound))
-    return [f"Pods that are preempting others may take the room on {listed(promised, 3)} first."] if promised else []
+    promised = used.intersection(pod.nominated_node for pod in books.unbound)
+    return [f"Pods that are preempting others may take the room on {some(promised)} first."] if promised else []
 
 
 def _tally(placed: int, wanted: int) -> str:

@@ -4,14 +4,13 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from scheduling.rules.fit.nodesets import has, union
+from scheduling.rules.fit.nodesets import union
 from scheduling.rules.fit.results import Suggestion
 from scheduling.rules.fit.trial import Trial
-from scheduling.rules.fit.wording import listed
 from scheduling.rules.fit.workload import Workload
 from scheduling.rules.podspec import Toleration
 from scheduling.rules.quantities import Amounts, written
-from scheduling.rules.words import counted
+from scheduling.rules.words import counted, listed, some
 
 _Change = tuple[str, Workload]
 
@@ -30,7 +29,7 @@ def suggest(trial: Trial) -> Suggestion | None:
     for advice, workload in _changes(trial):
         if passing := Trial(trial.board, workload, trial.placed).passing & ~trial.board.nodes.not_ready:
             names = trial.board.nodes.names(passing)
-            sentence = f"{advice}: then {counted(len(names), 'node')} would take it ({listed(names, 3)})."
+            sentence = f"{advice}: then {counted(len(names), 'node')} would take it ({some(names)})."
             return Suggestion(sentence=sentence, node_count=len(names), nodes=names[:5])
     return None
 
@@ -56,7 +55,6 @@ def _lowered_requests(trial: Trial) -> Iterator[Amounts]:
     for name in room.short:
         if only_this := among & ~union(nodes for other, nodes in room.short.items() if other != name):
             positions.add(room.richest(name, only_this))
-    positions.update(position for position in room.owned_positions if has(among, position))
     for position in sorted(positions):
         available = room.available(position)
         lower = {name: _tidy(name, available.get(name, 0)) for name in room.short}

@@ -3,11 +3,11 @@
 from scheduling.rules.fit.board import Board
 from scheduling.rules.fit.capacity import Hold
 from scheduling.rules.fit.filters.base import Filter
-from scheduling.rules.fit.nodesets import Ladder, NodeSet, first, has, union
+from scheduling.rules.fit.nodesets import Ladder, NodeSet, first, has, members, union
 from scheduling.rules.fit.results import Cause
-from scheduling.rules.fit.wording import listed
 from scheduling.rules.fit.workload import Workload
 from scheduling.rules.quantities import Amounts, total, written
+from scheduling.rules.words import listed
 
 KOORD_SCHEDULER = "koord-scheduler"
 
@@ -19,16 +19,20 @@ class Room(Filter):
         self._capacity = board.capacity
         self._requests = {name: amount for name, amount in sorted(workload.requests.items()) if amount > 0}
         self._sees_reservations = workload.spec.scheduler_name == KOORD_SCHEDULER
-        self._owned = board.capacity.owners.owned_by(workload) if self._sees_reservations else frozenset()
-        # What a reservation's owner may use is not in any ladder, so these nodes are judged one by one.
-        self.owned_positions = {board.capacity.positions[name] for name in self._owned}
-        self.short = self._short(unreserved=self._sees_reservations)
+        self._offers = board.offers
+        self._wanted = self._requests.keys() - {"pods"}  # A reservation with none of these left is of no use.
+        self._owned = {
+            tier: nodes & union(map(tier.keeping, self._wanted))
+            for tier in (board.offers.tiers if self._sees_reservations else ())
+            if (nodes := tier.owners.owned_by(workload))
+        }
+        self.short = self._with_offers(self._short(unreserved=self._sees_reservations))
         self.claimed: set[str] = set()  # Reservations that its replicas were charged to.
         self.intruded: set[str] = set()  # Reservations whose room its replicas took without seeing them.
         self.reserved: NodeSet = 0  # Nodes where the next replica would do that.
         if not self._sees_reservations:
             self.reserved = board.capacity.holding & union(self._short(unreserved=True).values())
-        for position in self.owned_positions:
+        for position in members(union(self._owned.values()) & board.offers.changed):
             self._judge(position)
         self.blocked = union(self.short.values())
 
@@ -61,6 +65,7 @@ class Room(Filter):
             holds = self._capacity.holds[position]
             self.intruded.update(each.reservation.name for each in holds if any(each.remaining.values()))
         self._capacity.take(position, self._requests, hold)
+        self._offers.changed |= 1 << position
         self._judge(position)
         self.blocked = union(self.short.values())
 
@@ -69,8 +74,8 @@ class Room(Filter):
         low, high = 0.0, 1.0
         for _ in range(12):
             share = (low + high) / 2
-            short = (self._ladder(name).below(amount * share) for name, amount in self._requests.items())
-            if nodes := among & ~union(short):
+            short = {name: self._ladder(name).below(amount * share) for name, amount in self._requests.items()}
+            if nodes := among & ~union(self._with_offers(short, share).values()):
                 among, low = nodes, share
             else:
                 high = share
@@ -92,6 +97,14 @@ class Room(Filter):
             for name, amount in self._requests.items()
         }
 
+    def _with_offers(self, short: dict[str, NodeSet], share: float = 1) -> dict[str, NodeSet]:
+        """What `_best_offer` leaves short, on all nodes at once."""
+        for tier, owned in self._owned.items():
+            offer = {name: tier.ladder(name).below(amount * share) for name, amount in self._requests.items()}
+            no_worse = owned & ~union(offer[name] & ~nodes for name, nodes in short.items())
+            short = {name: nodes & (offer[name] | ~no_worse) for name, nodes in short.items()}
+        return short
+
     def _judge(self, position: int) -> None:
         lacking, node = self._lacking(self.available(position)), 1 << position
         for name, nodes in self.short.items():
@@ -109,14 +122,10 @@ class Room(Filter):
         if not self._sees_reservations or position not in self._capacity.holds:
             return self._capacity.free(position), None
         unreserved = self._capacity.unreserved(position)
-        offers = [
-            (total((unreserved, hold.remaining)), hold)
-            for hold in self._capacity.holds[position]
-            if self._may_draw_on(hold)
-        ]
-        return min(offers, key=lambda offer: len(self._lacking(offer[0]))) if offers else (unreserved, None)
-
-    def _may_draw_on(self, hold: Hold) -> bool:
-        useful = any(hold.remaining.get(name) for name in self._requests if name != "pods")
-        open_to_claims = hold.claimable and not hold.reservation.deleting
-        return useful and open_to_claims and hold.reservation.name in self._owned
+        best: tuple[Amounts, Hold | None] = unreserved, None
+        for hold in (tier.holds[position] for tier, owned in self._owned.items() if has(owned, position)):
+            offer = total((unreserved, hold.remaining))
+            better = best[1] is None or self._lacking(offer).keys() < self._lacking(best[0]).keys()
+            if better and any(map(hold.remaining.get, self._wanted)):
+                best = offer, hold
+        return best
