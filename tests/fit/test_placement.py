@@ -46,6 +46,13 @@ def test_replicas_count_against_each_other(spec, placements, cause):
     assert answer.nodes == ("a", "b", "c")
 
 
+def test_two_deployments_have_different_template_hashes():
+    own_revision = apart(term(matchLabelKeys=["pod-template-hash"]))
+    stable, canary = (deployment(name, 9, {"app": "web"}, **own_revision) for name in ("stable", "canary"))
+
+    assert [line.replicas for line in ask(NODES, stable, canary).workloads] == [3, 3]
+
+
 def test_no_more_are_placed_than_asked_for():
     answer = ask(NODES, deployment(replicas=2))
 

@@ -10,28 +10,19 @@ from scheduling.rules.fit.defaults import bound_directly, stored_spec
 from scheduling.rules.fit.documents import Field, ManifestError, read_documents
 from scheduling.rules.fit.selectors import affinity_terms, anti_affinity_terms, hard_constraints
 from scheduling.rules.fit.validation import check_outer, quantity
-from scheduling.rules.fit.wording import listed
 from scheduling.rules.fit.workload import NewClaim, Workload
 from scheduling.rules.objects import Owner
 from scheduling.rules.podspec import Labels, LabelSelector, PodSpec
 from scheduling.rules.quantities import rounded_up
 from scheduling.rules.requests import pod_requests
+from scheduling.rules.words import listed, some
 
 MOST_REPLICAS = 10_000  # In the whole manifest.
 MOST_WORKLOADS = 100
 MOST_RULES = 300  # Affinity terms, spread constraints and claims: each costs a look at the cluster's pods or volumes.
 MOST_RULES_PER_POD = 32  # Each is also judged again for every replica.
 
-# Each kind, with its API group. Other groups have kinds of the same names, which mean something else.
-_KINDS = {
-    "Pod": "",
-    "Deployment": "apps",
-    "StatefulSet": "apps",
-    "ReplicaSet": "apps",
-    "Job": "batch",
-    "CronJob": "batch",
-}
-_NEW = "(new)"  # Stands for a hash or uid that a controller will make up, and equals no label of a running pod.
+_KINDS = ("Pod", "Deployment", "StatefulSet", "ReplicaSet", "Job", "CronJob")
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,14 +36,19 @@ class _Object:
     def title(self) -> str:
         return f"{self.kind}/{self.name}"
 
+    @property
+    def made_up(self) -> str:
+        """Stands for a hash or uid that its controller will make up, and that no other workload's pods have."""
+        return f"(new for {self.title})"
+
 
 def read_workloads(data: bytes) -> list[Workload]:
     """At least one, in the manifest's order. Raises `ManifestError`."""
     objects = list(_objects(read_documents(data)))
     chosen, notes = _choose(objects)
     if not chosen:
-        found = listed(sorted({each.kind[:40] for each in objects}), 6) or "no Kubernetes object"
-        wanted = f"{', '.join(list(_KINDS)[:-1])} or CronJob"
+        found = some({each.kind[:40] for each in objects}, 6) or "no Kubernetes object"
+        wanted = f"{', '.join(_KINDS[:-1])} or {_KINDS[-1]}"
         raise ManifestError(" ".join([f"There is no workload here: expected a {wanted}, found {found}.", *notes[:3]]))
     if len(chosen) > MOST_WORKLOADS:
         raise chosen[MOST_WORKLOADS].field.error(f"there are more workloads than the limit of {MOST_WORKLOADS}.")
@@ -139,6 +135,7 @@ def _choose(objects: list[_Object]) -> tuple[list[_Object], list[str]]:
 
 
 def _supported(item: _Object) -> bool:
+    """A custom resource may have the name of a built-in kind. Its group then has a dot."""
     version = item.field["apiVersion"].read(str, "")
     return item.kind in _KINDS and "." not in version.rpartition("/")[0]
 
@@ -219,11 +216,11 @@ def _workload(item: _Object, supplies: _Supplies) -> Workload:
 def _controller_labels(item: _Object) -> Labels:
     match item.kind:
         case "Deployment":
-            return {"pod-template-hash": _NEW}
+            return {"pod-template-hash": item.made_up}
         case "StatefulSet":
-            return {"controller-revision-hash": _NEW}
+            return {"controller-revision-hash": item.made_up}
         case "Job" | "CronJob":
-            own = {"job-name": item.name if item.kind == "Job" else _NEW, "controller-uid": _NEW}
+            own = {"job-name": item.name if item.kind == "Job" else item.made_up, "controller-uid": item.made_up}
             return own | {f"batch.kubernetes.io/{key}": value for key, value in own.items()}
     return {}
 
@@ -232,7 +229,7 @@ def _owner(item: _Object) -> Owner | None:
     if item.kind == "Pod":
         return _controller(item.field["metadata"])
     between = {"Deployment": "ReplicaSet", "CronJob": "Job"}.get(item.kind)
-    return Owner(kind=between, name=_NEW) if between else Owner(kind=item.kind, name=item.name)
+    return Owner(kind=between, name=item.made_up) if between else Owner(kind=item.kind, name=item.name)
 
 
 def _replicas(kind: str, spec: Field) -> int:
@@ -261,7 +258,7 @@ def _with_claims(
             continue
         if volume.ephemeral is not None:
             claim = raw["ephemeral"]["volumeClaimTemplate"]["spec"]
-            new.append(supplies.claim(f"{item.name}-{volume.name}-{_NEW}", claim, per_replica=True))
+            new.append(supplies.claim(f"{volume.name} {item.made_up}", claim, per_replica=True))
         elif volume.persistent_volume_claim:
             volumes.append(volume)
             name = volume.persistent_volume_claim.claim_name
