@@ -1,5 +1,6 @@
 """The Celery app. Each worker has a queue of its own, since a cluster's mirror lives in one process."""
 
+import ssl
 from typing import Any
 
 from celery import Celery, Task
@@ -16,6 +17,8 @@ _REDIS_OPTIONS = {
     "socket_keepalive": True,
     "socket_keepalive_options": get_default_socket_keepalive_options(),
 }
+# Left alone, Celery's broker trusts any certificate and its result backend refuses the URL.
+_REDIS_TLS = {"ssl_cert_reqs": ssl.CERT_REQUIRED} if settings.REDIS_URL.startswith("rediss:") else None
 _REDIS_RESULTS = f"scheduling.tasks.results:PolledRedis+{settings.REDIS_URL}"
 
 
@@ -30,6 +33,8 @@ app.conf.update(
     broker_url=settings.REDIS_URL or "memory://localhost/",
     result_backend=_REDIS_RESULTS if settings.REDIS_URL else "cache+memory://",
     broker_transport_options=_REDIS_OPTIONS if settings.REDIS_URL else {"polling_interval": 0.05},
+    broker_use_ssl=_REDIS_TLS,
+    redis_backend_use_ssl=_REDIS_TLS,
     broker_connection_retry_on_startup=True,
     broker_connection_max_retries=None,
     redis_socket_timeout=5,

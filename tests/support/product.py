@@ -33,6 +33,15 @@ def schedwatch(*arguments, env=None, **options):
     return subprocess.run(command, env=env, capture_output=True, text=True, timeout=120, check=False, **options)
 
 
+def run_python(code, env):
+    """What `code` prints in a process that has set Django up from this environment."""
+    command = [sys.executable, "-c", f"import django; django.setup()\n{code}"]
+    env = env | {"DJANGO_SETTINGS_MODULE": "dashboard.settings"}
+    ran = subprocess.run(command, env=env, capture_output=True, text=True, timeout=120, check=False)
+    assert ran.returncode == 0, ran.stderr
+    return ran.stdout.strip()
+
+
 class Api:
     """Users are named after their roles."""
 

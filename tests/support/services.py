@@ -143,6 +143,10 @@ class Postgres(Service):
 class Redis(Service):
     """It saves nothing, so it is empty after a restart."""
 
+    def __init__(self, *settings):
+        super().__init__()
+        self._settings = settings
+
     @property
     def url(self):
         return f"redis://:{self.password}@127.0.0.1:{self.port}/0"
@@ -151,7 +155,7 @@ class Redis(Service):
         return redis_client.Redis.from_url(self.url, socket_timeout=10)
 
     def _prepare(self):
-        settings = ["bind 127.0.0.1", f"port {self.port}", f"requirepass {self.password}", 'save ""']
+        settings = ["bind 127.0.0.1", f"port {self.port}", f"requirepass {self.password}", 'save ""', *self._settings]
         write_private(self.folder / "redis.conf", "\n".join(settings))
 
     def _spawn(self):
