@@ -12,7 +12,7 @@ from django.db import DatabaseError, connections
 from django.db.migrations.loader import MigrationLoader
 
 from dashboard.backups import BackupError
-from scheduling.models import Worker
+from scheduling.models import Cluster
 
 _ALIAS = "backup"
 _SQLITE = b"SQLite format 3\0"
@@ -40,8 +40,8 @@ def opened(stream: BinaryIO) -> Iterator[str]:
 
 
 def was_running(backup: str) -> bool:
-    """A worker that stops in good order gives up its contexts."""
-    return any(Worker.objects.using(backup).values_list("contexts", flat=True))
+    """A worker that stops in good order gives up its clusters."""
+    return Cluster.objects.using(backup).exclude(owner="").exists()
 
 
 def _check_header(header: bytes) -> None:

@@ -21,6 +21,7 @@ from scheduling.polling import Watch
 
 log = logging.getLogger(__name__)
 
+RESTART_TAKES = timedelta(minutes=5)  # Well short of the alert for a cluster that is unknown.
 _FINISH_SECONDS = 5
 
 
@@ -65,7 +66,7 @@ class Keeper:
             # First, so that a request whose checks we now cut short is left to the next owner.
             if self._leaving:
                 Cluster.objects.filter(owner=self.name).update(owner="")
-            Worker.objects.filter(name=self.name).update(expires_at=timezone.now(), contexts=[], problems=[])
+            Worker.objects.filter(name=self.name).update(expires_at=timezone.now(), problems=[])
         except DatabaseError as error:
             log.warning("Could not hand the clusters over", extra={"error": str(error)})
         while self._leaving:
@@ -85,8 +86,10 @@ class Keeper:
         # In this order, so that a cluster which another worker adds meanwhile is not taken for removed.
         clusters = self._clusters()
         workers = list(Worker.objects.all())
-        # A worker that crashed still vouches for its contexts: they are unwatched, not removed.
-        offered = {name for worker in workers for name in worker.contexts}
+        # The contexts of a worker that is restarting, or that crashed and has no heir, are unwatched, not removed.
+        owners = {cluster["owner"] for cluster in clusters}
+        expected = (each for each in workers if now - each.expires_at < RESTART_TAKES or each.name in owners)
+        offered = {name for worker in expected for name in worker.contexts}
         if register(listing.contexts, offered, {cluster["name"] for cluster in clusters}):
             clusters = self._clusters()
 

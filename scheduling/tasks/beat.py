@@ -49,22 +49,26 @@ class FleetScheduler(Scheduler):
         policy = Policy.current()
         expiries = dict(Worker.objects.values_list("name", "expires_at"))
         alive = [name for name, expires_at in expiries.items() if expires_at > now]
-        keeping_up = self._tend_queues(alive, expiries.keys() - alive, now)
+        queued = self._tend_queues(alive, expiries.keys() - alive, now)
+        keeping_up = {name: count for name, count in queued.items() if count < MOST_QUEUED}
         for cluster_id, owner in schedule.claim_due_polls(policy, keeping_up, now):
             if not send(POLL, owner, cluster_id):
                 break
         if clusters := schedule.clusters_with_overrides_expired(self._last_tick, now):
             poll_soon(*clusters)
         self._last_tick = now
+        # A worker that is cut off from Redis still has a heartbeat, and must not take the fleet's alerts with it.
+        shortest = min(keeping_up.values(), default=0)
+        listening = [name for name, count in keeping_up.items() if count == shortest]
         for task, every in CHORES.items():
-            worker = preferred_owner(task, keeping_up)
+            worker = preferred_owner(task, listening)
             if worker and now - self._chores_checked.get(task, now - every) >= every / 2:
                 self._chores_checked[task] = now
                 if schedule.claim_chore(task, every, now):
                     send(task, worker)
 
-    def _tend_queues(self, alive: list[str], dead: set[str], now: datetime) -> list[str]:
-        """Remove the queues of dead workers, and return the live ones that are keeping up."""
+    def _tend_queues(self, alive: list[str], dead: set[str], now: datetime) -> dict[str, int]:
+        """Remove the queues of dead workers, and return how many messages wait for each live one."""
         self._removed_at = {
             name: at for name, at in self._removed_at.items() if name in dead and now - at < _REMOVE_AGAIN_AFTER
         }
@@ -78,4 +82,4 @@ class FleetScheduler(Scheduler):
                 queue.delete()
                 self._removed_at[name] = now
             taken = len(state.reserved_requests)  # By a worker in this process, which takes all that it is sent.
-            return [name for name in alive if channel.queue_declare(queue_of(name)).message_count + taken < MOST_QUEUED]
+            return {name: channel.queue_declare(queue_of(name)).message_count + taken for name in alive}

@@ -13,9 +13,10 @@ from django.utils import timezone
 from scheduling.kube.kubeconfig import Catalog
 from scheduling.models import Cluster, NotOwner, Policy, Worker
 from scheduling.ownership import Keeper, schedule
-from scheduling.ownership.keeper import lease, preferred_owner
+from scheduling.ownership.keeper import RESTART_TAKES, lease, preferred_owner
 from scheduling.tasks.app import app, queue_of
-from scheduling.tasks.beat import MOST_QUEUED, FleetScheduler
+from scheduling.tasks.beat import CHORES, MOST_QUEUED, FleetScheduler
+from scheduling.tasks.sending import ALERT, send
 
 pytestmark = pytest.mark.real
 
@@ -109,6 +110,30 @@ def test_a_cluster_goes_only_to_a_worker_that_has_its_context(keeper):
     assert len(a.watches) + len(b.watches) == Cluster.objects.filter(has_context=True).count() == len(FLEET)
 
 
+def with_context():
+    return set(Cluster.objects.filter(has_context=True).values_list("name", flat=True))
+
+
+def test_the_only_worker_with_a_context_can_restart_without_removing_it(keeper, time_machine):
+    a, b = keeper("a", offers=set(FLEET) - set(OF_B)), keeper("b", offers=OF_B)
+    b.stop()
+    a.beat()
+    assert with_context() == set(FLEET)
+    time_machine.move_to(timezone.now() + RESTART_TAKES)
+    a.beat()
+    assert with_context() == set(FLEET) - set(OF_B)
+
+
+def test_a_crashed_worker_vouches_only_for_as_long_as_it_has_no_heir(keeper, tmp_path, time_machine):
+    a = keeper("a", offers=OF_B[:1])
+    keeper("b", offers=OF_B[:1]), keeper("c", offers=set(FLEET) - set(OF_B))
+    time_machine.move_to(timezone.now() + RESTART_TAKES + lease(60))
+    a.beat()
+    (tmp_path / "a").write_text((tmp_path / "a").read_text().replace(f'"{OF_B[0]}"', '"renamed"'))
+    a.beat()
+    assert with_context() == {"renamed", *FLEET} - set(OF_B)
+
+
 def test_a_row_that_a_frozen_owner_has_locked_holds_up_no_heartbeat(keeper):
     if connection.vendor == "sqlite":
         pytest.skip("SQLite has no row locks, and serves one worker.")
@@ -148,6 +173,20 @@ def test_in_one_process_beat_counts_what_the_worker_has_taken_and_not_run(keeper
         assert broker.default_channel.queue_purge(queue_of("a")) == 0
         scheduler.tick()
         assert broker.default_channel.queue_purge(queue_of("a")) >= len(FLEET)
+
+
+def test_alerts_go_round_a_worker_that_lives_but_takes_no_messages(transactional_db):
+    names = {"a", "b"}
+    Worker.objects.bulk_create(Worker(name=name, expires_at=timezone.now() + lease(60)) for name in names)
+    deaf = preferred_owner(ALERT, names)
+    (hearing,) = names - {deaf}
+    with app.connection() as broker:
+        channel = broker.default_channel
+        for name in names:
+            channel.queue_purge(queue_of(name))
+        send(ALERT, deaf)
+        FleetScheduler(app, lazy=True).tick()
+        assert [channel.queue_purge(queue_of(name)) for name in (deaf, hearing)] == [1, len(CHORES)]
 
 
 @pytest.mark.parametrize("poll_seconds", [1, 2, 15, 60, 3600])
