@@ -59,7 +59,7 @@ class Stack(Api):
         super().__init__(f"http://127.0.0.1:{self.port}", {"admin": token, "operator": token})
         self.processes = []  # Those that have ended too.
         self._folder, self._database_url = folder, database_url
-        self._settings = {"DATABASE_URL": database_url, "REDIS_URL": redis.url, "SECRET_KEY": token}
+        self.settings = {"DATABASE_URL": database_url, "REDIS_URL": redis.url, "SECRET_KEY": token}
         self._arguments = {"web": ["--port", str(self.port)], "worker": ["--kubeconfig", kubeconfig], "beat": []}
         self._numbers = itertools.count(1)
         self._connection, self._connection_lock = None, threading.Lock()
@@ -75,7 +75,7 @@ class Stack(Api):
 
     def launch(self, role):
         folder = self._folder / f"{role}-{next(self._numbers)}"
-        self.processes.append(Process(role, folder, self._arguments[role], self._settings))
+        self.processes.append(Process(role, folder, self._arguments[role], self.settings))
         return self.processes[-1]
 
     def start(self, *roles):
