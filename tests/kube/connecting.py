@@ -6,7 +6,6 @@ import socket
 import socketserver
 import ssl
 import subprocess
-import sys
 import threading
 from contextlib import ExitStack, suppress
 
@@ -63,11 +62,6 @@ def who_by_kubectl(path):
     done = subprocess.run([*command, "-o", "json"], capture_output=True, stdin=subprocess.DEVNULL, check=False)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)["status"]["userInfo"]
-
-
-def schedwatch(*args):
-    command = [sys.executable, "-c", "from dashboard.cli import main; main()", *map(str, args)]
-    return subprocess.run(command, capture_output=True, text=True, check=False)
 
 
 def serving(pair):

@@ -17,7 +17,8 @@ from dashboard.demo.programs import program
 from scheduling.kube.access import review
 from scheduling.rules.connecting import CONNECT_STEPS, manifest
 from scheduling.rules.permissions import FEATURES, Access, Role, Rule, needed_by, permissions_of
-from tests.kube.connecting import Bench, at, config, schedwatch, write
+from tests.kube.connecting import Bench, at, config, write
+from tests.support.product import schedwatch
 from tests.support.waiting import eventually
 
 ROOT = Path(__file__).parents[2]
