@@ -59,14 +59,15 @@ class Suspects:
 
 def find(books: Books, suspects: Suspects, now: datetime) -> dict[str, list[Finding] | None]:
     snapshot = books.snapshot
+    nodes = books.nodes.keys() | {name for _, name in _undecoded(books, "nodes")}
     return {
-        "pods": [*_lost_pods(books, suspects, now), *_unreadable(books)],
+        "pods": [*_lost_pods(books, suspects, nodes, now), *_unreadable(books)],
         "claims": None if snapshot.claims is None else list(_missing_claims(books)),
         "reservations": None
         if snapshot.reservations is None
         else [
             *_reservation_claims(books, suspects),
-            *(finding for each in books.balances.values() for finding in _reservation(each, books, now)),
+            *(finding for each in books.balances.values() for finding in _reservation(each, nodes, now)),
         ],
     }
 
@@ -85,9 +86,9 @@ def _of_reservation(kind: FindingKind, reservation: Reservation, detail: str, *,
     return Finding(kind, "reservation", "", reservation.name, reservation.uid, detail, deletable, reservation.protected)
 
 
-def _is_unreadable(books: Books, kind: str, namespace: str, name: str) -> bool:
-    """An object that we could not decode is there all the same."""
-    return any((each.kind, each.namespace, each.name) == (kind, namespace, name) for each in books.snapshot.unreadable)
+def _undecoded(books: Books, kind: str) -> set[tuple[str, str]]:
+    """By namespace and name. An object that we could not decode is there all the same."""
+    return {(each.namespace, each.name) for each in books.snapshot.unreadable if each.kind == kind}
 
 
 def _unreadable(books: Books) -> Iterator[Finding]:
@@ -97,9 +98,9 @@ def _unreadable(books: Books) -> Iterator[Finding]:
         yield Finding(FindingKind.UNREADABLE, subject, each.namespace, each.name, each.uid, detail)
 
 
-def _lost_pods(books: Books, suspects: Suspects, now: datetime) -> Iterator[Finding]:
+def _lost_pods(books: Books, suspects: Suspects, nodes: set[str], now: datetime) -> Iterator[Finding]:
     for pod in books.homeless:
-        if not _is_unreadable(books, "nodes", "", pod.node):
+        if pod.node not in nodes:
             yield _of_pod(FindingKind.NODE_GONE, pod, f"The pod is bound to node {pod.node}, which no longer exists.")
     for pod in suspects.terminating:
         if pod.deletion_deadline and now - pod.deletion_deadline > STUCK_AFTER:
@@ -110,13 +111,12 @@ def _lost_pods(books: Books, suspects: Suspects, now: datetime) -> Iterator[Find
 
 
 def _missing_claims(books: Books) -> Iterator[Finding]:
-    claims = books.snapshot.claims or {}
+    claims, undecoded = books.snapshot.claims or {}, _undecoded(books, "persistentvolumeclaims")
     for pod in books.unbound:
         missing = [
             claim
             for claim in orphans.claim_names(pod)
-            if f"{pod.namespace}/{claim}" not in claims
-            and not _is_unreadable(books, "persistentvolumeclaims", pod.namespace, claim)
+            if f"{pod.namespace}/{claim}" not in claims and (pod.namespace, claim) not in undecoded
         ]
         if missing and not pod.deletion_deadline:
             problem = orphans.beyond_repair(pod, missing)
@@ -143,7 +143,7 @@ def _reservation_claims(books: Books, suspects: Suspects) -> Iterator[Finding]:
             yield _of_pod(FindingKind.BAD_CLAIM, pod, detail)
 
 
-def _reservation(balance: Balance, books: Books, now: datetime) -> Iterator[Finding]:
+def _reservation(balance: Balance, nodes: set[str], now: datetime) -> Iterator[Finding]:
     reservation = balance.reservation
     deletable = not reservation.deleting
     if reservation.ttl is not None and reservations.go_duration(reservation.ttl) is None:
@@ -152,7 +152,7 @@ def _reservation(balance: Balance, books: Books, now: datetime) -> Iterator[Find
     if detail := reservations.overdue(reservation, now):
         yield _of_reservation(FindingKind.OVERDUE, reservation, detail, deletable=deletable)
     node = reservation.node
-    if node and node not in books.nodes and not _is_unreadable(books, "nodes", "", node):
+    if node and node not in nodes:
         detail = f"The reservation is on node {node}, which no longer exists."
         yield _of_reservation(FindingKind.NODE_GONE, reservation, detail, deletable=deletable)
     if reservation.phase == "Available" and (detail := _drift(balance)):
