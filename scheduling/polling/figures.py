@@ -33,7 +33,7 @@ class Figures:
             return previous
         books = keep_books(snapshot, previous.books if previous else None)
         totals = figures.cluster_fields(books) | {"stranded": msgspec.to_builtins(fit.stranded(books))}
-        namespaces = usage_by_namespace(books, (previous.books, previous.namespaces) if previous else None)
+        namespaces = usage_by_namespace(books.nodes.values())
         return cls(books, totals, namespaces, _explained(books), findings.Suspects.among(books))
 
 

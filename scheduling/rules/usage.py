@@ -1,10 +1,12 @@
-"""Node usage. A node's figures are added up from zero, so no poll or update can make them drift."""
+"""Node usage. Every figure is added up from zero, so no poll or update can make it drift."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import chain
 
 from scheduling.rules.objects import Node, Pod, Snapshot
-from scheduling.rules.quantities import Amounts, minus, nonzero, total
+from scheduling.rules.quantities import Amounts, minus, total
 from scheduling.rules.reservations import Balance, balance
 
 
@@ -83,22 +85,15 @@ def capacity(books: Books) -> Capacity:
     )
 
 
-def usage_by_namespace(books: Books, earlier: tuple[Books, dict[str, Amounts]] | None = None) -> dict[str, Amounts]:
-    """What bound pods request. Given `earlier` books and their usage, only pods that came or went are added up."""
-    old_nodes, usage = (earlier[0].nodes, dict(earlier[1])) if earlier else ({}, {})
-    old, new = _pods_of_other_books(old_nodes, books.nodes), _pods_of_other_books(books.nodes, old_nodes)
-    came, went = (_requests_by_namespace(new, old), _requests_by_namespace(old, new))
-    for namespace in came.keys() | went.keys():
-        usage[namespace] = nonzero(minus(total((usage.get(namespace, {}), *came[namespace])), total(went[namespace])))
-    return {namespace: used for namespace, used in usage.items() if used}
-
-
-def _pods_of_other_books(nodes: dict[str, NodeBook], others: dict[str, NodeBook]) -> dict[int, Pod]:
-    return {id(pod): pod for name, book in nodes.items() if book is not others.get(name) for pod in book.pods}
-
-
-def _requests_by_namespace(pods: dict[int, Pod], left_out: dict[int, Pod]) -> defaultdict[str, list[Amounts]]:
-    requests = defaultdict(list)
-    for key in pods.keys() - left_out.keys():
-        requests[pods[key].namespace].append(pods[key].requests)
-    return requests
+def usage_by_namespace(books: Iterable[NodeBook]) -> dict[str, Amounts]:
+    # Replicas share one dict of requests, so counting them first saves most of the adding.
+    pods = list(chain.from_iterable(book.pods for book in books))
+    requests = [pod.requests for pod in pods]
+    ids = list(map(id, requests))
+    by_id = dict(zip(ids, requests, strict=True))
+    usage: defaultdict[str, Amounts] = defaultdict(dict)
+    for (namespace, shared), count in Counter(zip([pod.namespace for pod in pods], ids, strict=True)).items():
+        used = usage[namespace]
+        for name, value in by_id[shared].items():
+            used[name] = used.get(name, 0) + value * count
+    return dict(usage)

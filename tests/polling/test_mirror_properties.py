@@ -1,7 +1,5 @@
 """A mirror that was fed changes must equal one that was listed afresh, and so must the books kept from it."""
 
-from collections import Counter, defaultdict
-
 import msgspec
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -10,7 +8,7 @@ from dashboard.demo import manifests as m
 from scheduling.kube.kinds import NODES, PODS, RESERVATIONS
 from scheduling.kube.store import Store
 from scheduling.rules.objects import Snapshot
-from scheduling.rules.usage import keep_books, usage_by_namespace
+from scheduling.rules.usage import keep_books
 from tests.rules.builders import stored
 
 KINDS = {"Node": NODES, "Pod": PODS, "Reservation": RESERVATIONS}
@@ -21,7 +19,6 @@ objects = st.one_of(
     st.builds(
         m.pod,
         st.sampled_from("abcd"),
-        namespace=st.sampled_from(["shop", "batch"]),
         node=st.none() | node_names,
         requests=cpus,
         phase=st.sampled_from(["Pending", "Running", "Succeeded", "Failed"]),
@@ -47,19 +44,11 @@ def figures(books):
     return {name: (book.used, book.reserved, book.free) for name, book in books.nodes.items()}
 
 
-def added_up_by_namespace(books):
-    usage = defaultdict(Counter)
-    for pod in books.snapshot.pods.values():
-        if pod.node in books.nodes:
-            usage[pod.namespace] += pod.requests
-    return usage
-
-
 @settings(derandomize=True, max_examples=200, deadline=None, database=None)
 @given(st.lists(st.tuples(objects, st.sampled_from(["put", "put", "put", "delete"])), max_size=30))
 def test_changes_and_a_fresh_list_agree(changes):
     fed = {kind: Store() for kind in KINDS}
-    truth, books, earlier = {}, None, None
+    truth, books = {}, None
     for manifest, verb in changes:
         key, item = read(manifest)
         fed[manifest["kind"]].apply(key, item if verb == "put" else None)
@@ -72,5 +61,3 @@ def test_changes_and_a_fresh_list_agree(changes):
             assert fed[kind].contents().objects == store.contents().objects
             assert set(fed[kind].contents().unreadable) == set(store.contents().unreadable)
         assert figures(books) == figures(keep_books(snapshot_of(listed)))
-        earlier = books, usage_by_namespace(books, earlier)
-        assert earlier[1] == added_up_by_namespace(books)

@@ -104,7 +104,7 @@ def test_free_capacity_leaves_out_nodes_that_take_no_pods():
     pods = [m.pod(name, namespace="team", node="down", requests={"cpu": "1"}) for name in "ab"]
     books = keep_books(snapshot([N1, node("down", "False"), node("shut", cordoned=True)], pods))
     assert (capacity(books).allocatable["cpu"], capacity(books).free["cpu"]) == (24000, 8000)
-    assert usage_by_namespace(books) == {"team": {"cpu": 2000, "pods": 2}}
+    assert usage_by_namespace(books.nodes.values()) == {"team": {"cpu": 2000, "pods": 2}}
 
 
 @pytest.mark.parametrize(
