@@ -3,7 +3,7 @@
 from typing import Any
 
 import django_filters as filters
-from django.db.models import Count, F, OuterRef, Q, QuerySet, Subquery, TextField, Value
+from django.db.models import Count, F, JSONField, OuterRef, Q, QuerySet, Subquery, TextField, Value
 from django.db.models.functions import Coalesce, Concat
 
 from dashboard.services.limits import DATE_LIMITS
@@ -24,14 +24,17 @@ from scheduling.models import (
 from scheduling.models.clusters import STATE_CHOICES, ClusterQuerySet
 from scheduling.rules.fit import Cause
 
-# Lists need a cluster's name, its modes and what we cannot read of it, not its figures.
-_CLUSTER_DETAIL = [
-    field.name for field in Cluster._meta.fields if field.get_internal_type() == "JSONField" and field.name != "unread"
-]
+_NAMED = ("id", "name")
+_DATED = (*_NAMED, "judged_state", "observed_at")
+_WITHOUT_FIGURES = ("unread", *(field.name for field in Cluster._meta.fields if not isinstance(field, JSONField)))
 
 
-def _with_cluster(rows: QuerySet[Any], relation: str = "cluster") -> QuerySet[Any]:
-    return rows.select_related(relation).defer(*(f"{relation}__{name}" for name in _CLUSTER_DETAIL))
+def _with_cluster(
+    rows: QuerySet[Any], needed: tuple[str, ...] = _WITHOUT_FIGURES, relation: str = "cluster"
+) -> QuerySet[Any]:
+    """Each row gets its own copy of the cluster, so long lists take few of its fields."""
+    others = (field.name for field in Cluster._meta.fields if field.name not in needed)
+    return rows.select_related(relation).defer(*(f"{relation}__{name}" for name in others))
 
 
 def clusters() -> ClusterQuerySet:
@@ -46,15 +49,15 @@ def clusters() -> ClusterQuerySet:
 
 
 def nodes() -> QuerySet[Node]:
-    return _with_cluster(Node.objects.defer("pods"))
+    return _with_cluster(Node.objects.defer("pods"), _DATED)
 
 
 def namespaces() -> QuerySet[NamespaceUsage]:
-    return _with_cluster(NamespaceUsage.objects.all())
+    return _with_cluster(NamespaceUsage.objects.all(), _DATED)
 
 
 def reservations() -> QuerySet[Reservation]:
-    return _with_cluster(Reservation.objects.all())
+    return _with_cluster(Reservation.objects.all(), (*_DATED, "unread"))
 
 
 def findings() -> QuerySet[Finding]:
@@ -66,11 +69,11 @@ def pending_groups() -> QuerySet[PendingGroup]:
 
 
 def actions() -> QuerySet[Action]:
-    return _with_cluster(Action.objects.all())
+    return _with_cluster(Action.objects.all(), _NAMED)
 
 
 def events() -> QuerySet[Event]:
-    return _with_cluster(Event.objects.all())
+    return _with_cluster(Event.objects.all(), _NAMED)
 
 
 def overrides() -> QuerySet[Override]:
@@ -82,7 +85,8 @@ def alerts() -> QuerySet[Alert]:
 
 
 def members() -> QuerySet[Member]:
-    return _with_cluster(_with_cluster(_with_cluster(Member.objects.all()), "hub"), "chosen_cluster")
+    with_hub = _with_cluster(_with_cluster(Member.objects.all()), relation="hub")
+    return _with_cluster(with_hub, relation="chosen_cluster")
 
 
 class ListFilter(filters.FilterSet):

@@ -16,7 +16,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from dashboard.services.fleet import is_seen, stranded_of
-from scheduling.models import Action, Cluster, Finding, Outcome, Override, Policy, Worker
+from scheduling.models import Action, Cluster, Event, Finding, Outcome, Override, Policy, Worker
 from scheduling.rules.figures import headline
 from scheduling.rules.findings import FindingKind
 from scheduling.rules.readiness import State
@@ -89,7 +89,7 @@ class FleetCollector(Collector):
         yield self._counts("findings", "Open findings.", Finding.objects.all(), kind=list(FindingKind))
         yield self._counts("overrides", "Overrides in force.", Override.objects.in_force(), kind=Override.Kind.values)
         # Not a counter: pruning the history would make one fall.
-        recent = Action.objects.filter(at__gte=self.now - timedelta(hours=1))
+        recent = Event.objects.filter(category=Event.Category.ACTION, at__gte=self.now - timedelta(hours=1))
         yield self._counts(
             "actions_last_hour", "Actions of the last hour.", recent, kind=Action.Kind.values, outcome=Outcome.values
         )
