@@ -10,7 +10,6 @@ from scheduling.kube.kubeconfig import Context
 from scheduling.kube.reading import DEADLINE_SECONDS, in_parallel, read_once
 from scheduling.kube.sight import Sight
 from scheduling.rules.findings import Finding, Suspects, ambiguous_member, find
-from scheduling.rules.hubs import TAINT_KEY
 from scheduling.rules.matching import NO_CONTEXT, KnownCluster, KnownMember, match_members, name_for_member
 from scheduling.rules.objects import Member
 from scheduling.rules.readiness import (
@@ -53,7 +52,7 @@ class ClusterView:
 
     @property
     def tainted(self) -> bool:
-        return any(_carries_ours(member) for _, member in self.memberships)
+        return any(member.tainted for _, member in self.memberships)
 
     @property
     def accepting_work(self) -> bool | None:
@@ -98,7 +97,7 @@ def _views(chosen: list[Context], sights: list[Sight], now: datetime) -> list[Cl
             memberships[match.cluster].append((hub.name, member))
         elif match.ambiguity:
             doubts[hub.id].append(
-                ambiguous_member(member.namespace, member.name, match.ambiguity, tainted=_carries_ours(member))
+                ambiguous_member(member.namespace, member.name, match.ambiguity, tainted=member.tainted)
             )
         else:
             name = name_for_member(
@@ -112,10 +111,6 @@ def _views(chosen: list[Context], sights: list[Sight], now: datetime) -> list[Cl
             each.name, sights[each.id], memberships[each.stands_for], doubts[each.id], original, now
         )
     return [views[name] for name in sorted(views)]
-
-
-def _carries_ours(member: Member) -> bool:
-    return any(taint.key == TAINT_KEY for taint in member.taints)
 
 
 def _uid(sight: Sight) -> str:

@@ -71,7 +71,7 @@ class SetTaint:
         if self._capped:
             # The mirror may not show our last write yet, and the cap must hold all the same.
             listed = live.every(client, MEMBERS[self.member.flavor])
-            self._on_hub = {(each.identity.namespace, each.identity.name): _carries_ours(each) for each in listed}
+            self._on_hub = {(each.identity.namespace, each.identity.name): each.slim.tainted for each in listed}
         self.seen = self._read(client)
 
     def write(self, client: Client) -> None:
@@ -115,8 +115,4 @@ class SetTaint:
 
 def took_effect(client: Client, action: Action) -> bool:
     found = live.get(client, MEMBERS[action.flavor], action.namespace, action.name)
-    return found is not None and _carries_ours(found) == (action.kind == Action.Kind.TAINT)
-
-
-def _carries_ours(member: live.Live) -> bool:
-    return any(taint.key == TAINT_KEY for taint in member.slim.taints)
+    return found is not None and found.slim.tainted == (action.kind == Action.Kind.TAINT)

@@ -7,7 +7,6 @@ from scheduling.kube.client import Client
 from scheduling.kube.kinds import MEMBERS
 from scheduling.kube.probe import discover
 from scheduling.models import Action, Cluster, Member
-from scheduling.rules.hubs import TAINT_KEY
 
 
 def remove_every_taint(hub: Cluster, client: Client, *, actor: str) -> list[Action]:
@@ -18,7 +17,7 @@ def remove_every_taint(hub: Cluster, client: Client, *, actor: str) -> list[Acti
     rows = []
     for flavor in MEMBERS.keys() & discovery.served:
         for found in live.every(client, MEMBERS[flavor]):
-            if any(taint.key == TAINT_KEY for taint in found.slim.taints):
+            if found.slim.tainted:
                 who = {"flavor": flavor, "namespace": found.identity.namespace, "name": found.identity.name}
                 member = Member.objects.filter(hub=hub, **who).first() or Member(**who)
                 member.hub = hub

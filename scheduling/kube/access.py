@@ -5,7 +5,9 @@ from typing import Any, Generic, TypeVar
 import msgspec
 
 from scheduling.kube.client import Client
-from scheduling.kube.errors import KubeError, Refused, Unreachable
+from scheduling.kube.errors import KubeError, Refused
+from scheduling.kube.kinds import parsed
+from scheduling.kube.probe import api_groups
 from scheduling.rules.permissions import Access, Permission, Rule, features_for, judge, needed_by
 
 T = TypeVar("T")
@@ -13,14 +15,6 @@ T = TypeVar("T")
 AUTHORIZATION = "authorization.k8s.io/v1"
 # A rules review is for one namespace. In one that nobody has, it shows only what holds in all of them.
 UNUSED_NAMESPACE = "schedwatch-no-such-namespace"
-
-
-class _Group(msgspec.Struct):
-    name: str
-
-
-class _Groups(msgspec.Struct):
-    groups: list[_Group]
 
 
 class _Review(msgspec.Struct, Generic[T]):
@@ -50,7 +44,7 @@ def review(client: Client) -> Access:
     groups: set[str] = set()
     user = ""
     try:
-        groups = {group.name for group in _decode(client.request("GET", "/apis"), _Groups).groups}
+        groups = {group.name for group in api_groups(client)}
         user = _user(client)
         return judge(groups, _allowed(client, needed_by(features_for(groups))), user)
     except KubeError as error:
@@ -88,7 +82,7 @@ def _may(client: Client, permission: Permission) -> bool:
 def _ask(client: Client, version: str, kind: str, spec: dict[str, Any], status: type[T]) -> T:
     body = {"apiVersion": version, "kind": kind} | ({"spec": spec} if spec else {})
     answer = client.request("POST", f"/apis/{version}/{kind.lower()}s", body=body)
-    return _decode(answer, _Review[status]).status  # type: ignore[valid-type]
+    return parsed(answer, _Review[status]).status  # type: ignore[valid-type]
 
 
 def _ask_if_served(client: Client, version: str, kind: str, spec: dict[str, Any], status: type[T]) -> T | None:
@@ -98,10 +92,3 @@ def _ask_if_served(client: Client, version: str, kind: str, spec: dict[str, Any]
         if error.status in (403, 404):
             return None
         raise
-
-
-def _decode(answer: bytes, kind: type[T]) -> T:
-    try:
-        return msgspec.json.decode(answer, type=kind)
-    except (ValueError, RecursionError):
-        raise Unreachable("the answer is not that of a Kubernetes API server") from None

@@ -40,12 +40,12 @@ class _Version(Shape, frozen=True):
     group_version: str = ""
 
 
-class _Group(Named, frozen=True):
+class Group(Named, frozen=True):
     versions: tuple[_Version, ...] = ()
 
 
 class _Groups(Shape, frozen=True):
-    groups: tuple[_Group, ...]
+    groups: tuple[Group, ...]
 
 
 class _Resources(Shape, frozen=True):
@@ -90,8 +90,12 @@ def _readyz_failure(client: Client) -> str:
     return ""
 
 
+def api_groups(client: Client) -> tuple[Group, ...]:
+    return parsed(client.request("GET", "/apis"), _Groups).groups
+
+
 def discover(client: Client) -> Discovery:
-    groups = parsed(client.request("GET", "/apis"), _Groups).groups
+    groups = api_groups(client)
     prefixes = {f"/apis/{version.group_version}" for group in groups for version in group.versions}
     served = frozenset(kind.name for kind in DISCOVERED if kind.prefix in prefixes and _serves(client, kind))
     return Discovery(cluster_uid(client), frozenset(group.name for group in groups), served, whole=True)

@@ -9,6 +9,9 @@ class WorkerQuerySet(models.QuerySet["Worker"]):
     def alive(self, now: datetime | None = None) -> Self:
         return self.filter(expires_at__gt=now or timezone.now())
 
+    def problems(self) -> list[str]:
+        return sorted({problem for problems in self.values_list("problems", flat=True) for problem in problems})
+
 
 class Worker(models.Model):
     """A worker's heartbeat, with the contexts that its kubeconfigs offer."""

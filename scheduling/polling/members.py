@@ -11,7 +11,6 @@ from scheduling.models import Cluster, Member, Mode, Policy
 from scheduling.polling.verdict import VERDICT_FIELDS, apply_verdict
 from scheduling.rules import objects
 from scheduling.rules.findings import Finding, ambiguous_member
-from scheduling.rules.hubs import TAINT_KEY
 from scheduling.rules.matching import KnownCluster, KnownMember, Match, match_members, name_for_member
 from scheduling.rules.readiness import HubReport, judge_by_hub
 
@@ -56,7 +55,7 @@ def _fields(member: objects.Member) -> dict[str, Any]:
         "condition": member.condition,
         "message": member.message,
         "taints": [msgspec.structs.asdict(taint) for taint in member.taints],
-        "tainted": any(taint.key == TAINT_KEY for taint in member.taints),
+        "tainted": member.tainted,
     }
 
 

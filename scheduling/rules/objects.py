@@ -6,6 +6,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
+from scheduling.rules.hubs import TAINT_KEY
 from scheduling.rules.podspec import Labels, LabelSelector, NodeSelector, NodeSelectorTerm, PodSpec, PodVolume, Shape
 from scheduling.rules.quantities import Amounts
 
@@ -168,6 +169,11 @@ class Member(Slim, frozen=True, kw_only=True):
     condition: str = ""  # "True", "False", "Unknown", or empty if the hub has not said.
     message: str = ""
     taints: tuple[Taint, ...] = ()
+
+    @property
+    def tainted(self) -> bool:
+        """Whether it carries our taint."""
+        return any(taint.key == TAINT_KEY for taint in self.taints)
 
 
 class Unreadable(Slim, frozen=True, kw_only=True):

@@ -24,7 +24,7 @@ class FleetView(Endpoint):
 
     @extend_schema(responses={200: _schema()})
     def get(self, request: Request) -> Response:
-        by_worker = list(Worker.objects.alive().values_list("problems", flat=True))
-        problems = sorted({problem for each in by_worker for problem in each})
-        totals = to_builtins(fleet_totals(self.policy))
-        return Response({**totals, "paused": self.policy.paused, "workers": len(by_worker), "problems": problems})
+        totals, workers = to_builtins(fleet_totals(self.policy)), Worker.objects.alive()
+        return Response(
+            {**totals, "paused": self.policy.paused, "workers": workers.count(), "problems": workers.problems()}
+        )
