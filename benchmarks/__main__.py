@@ -15,7 +15,7 @@ PARTS = ("real", "shapes", "fit", "answers", "others", "running")
 def main() -> None:
     parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
     parser.add_argument("--only", action="append", choices=PARTS, help="may be repeated (default: all)")
-    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--repeats", type=int, default=9)
     parser.add_argument("--minutes", type=float, default=30, help="how long the `running` part watches")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as name, Postgres() as postgres, Redis() as redis:

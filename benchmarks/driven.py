@@ -61,8 +61,9 @@ def _serve(kubeconfig: str) -> None:
             cpu = time.process_time()
             keeper.beat()
             (watch,) = keeper.watches.values()
-            while watch.mirror.look().snapshot is None or not loaded.wait(0.1):
-                loaded.wait(0.1)
+            loaded.wait()
+            while watch.mirror.look().snapshot is None:
+                time.sleep(0.1)
         else:
             # The CPU that the mirror's threads spend on the changes counts too, so the clock has not stopped.
             while watch.mirror.changes[0] < seen + int(changes):
@@ -70,7 +71,7 @@ def _serve(kubeconfig: str) -> None:
             seen = watch.mirror.changes[0]
             node_rows.clear()
             with connection.execute_wrapper(count_node_rows):
-                polling.poll(watch)
+                list(polling.steps(watch))
         figures = {"wall": time.perf_counter() - began, "cpu": time.process_time() - cpu, "node_rows": sum(node_rows)}
         memory = so_far(os.getpid()).megabytes
         figures |= {"megabytes": memory, "grown": memory - idle, "pods": len(watch.mirror.look().snapshot.pods)}

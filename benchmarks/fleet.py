@@ -173,5 +173,6 @@ def _print_table(columns: dict[str, dict[str, float]]) -> None:
     for name, column in columns.items():
         if name != "demo":
             judge(f"{name}: the slowest", max(column.values()), "ms", most=300 if name == "up" else 100)
-            worst = max(demo, key=lambda path: column[path] / demo[path])
-            judge(f"{name}: most over the demo's, {worst}", column[worst] / demo[worst], "x", most=2)
+            ratios = sorted(((column[path] / demo[path], path) for path in demo), reverse=True)
+            for ratio, path in [each for each in ratios if each[0] > 2] or ratios[:1]:
+                judge(f"{name}: over the demo's, {path}", ratio, "x", most=2)
