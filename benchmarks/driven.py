@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.measuring import so_far
+from dashboard.cli import GC_THRESHOLD
 
 Figures = dict[str, Any]
 
@@ -51,6 +52,7 @@ def _serve(kubeconfig: str) -> None:
             node_rows.append(len(params) if many else 1)
         return result
 
+    gc.set_threshold(GC_THRESHOLD)
     gc.collect()
     idle = so_far(os.getpid()).megabytes
     seen = 0

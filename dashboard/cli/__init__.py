@@ -24,6 +24,8 @@ COMMANDS = {
     "worker": "Watch and act on a share of the clusters",
     "beat": "Send each worker its polls",
 }
+# At Python's default of 700, a large page sets off full collections, and each one walks every mirror.
+GC_THRESHOLD = 20_000
 
 
 class UsageError(Exception):
@@ -50,8 +52,7 @@ def main() -> None:
             module.add_arguments(subparser)
             subparser.set_defaults(run=module.run)
     args = parser.parse_args(sys.argv[1:] or ["--help"])
-    # At Python's default of 700, a large page sets off full collections, and each one walks every mirror.
-    gc.set_threshold(20_000)
+    gc.set_threshold(GC_THRESHOLD)
     try:
         sys.exit(args.run(args))
     except UsageError as error:
