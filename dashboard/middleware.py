@@ -80,7 +80,7 @@ class DatabaseDownMiddleware(MiddlewareMixin):
 
 
 class SignInRequiredMiddleware(LoginRequiredMiddleware):
-    def process_view(self, request: HttpRequest, *view: Any) -> Any:  # type: ignore[override]
+    def process_view(self, request: HttpRequest, *view: Any) -> Any:
         try:
             return super().process_view(request, *view)
         except DATABASE_DOWN as error:  # Reading the session. `process_exception` hears only of views.

@@ -1,5 +1,7 @@
 """What came of a manual action, read from the database until it is settled."""
 
+from datetime import datetime
+
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 
@@ -32,15 +34,15 @@ def override_outcome(request: HttpRequest, pk: int) -> HttpResponse:
     if override.kind not in Override.HOLDS:
         return tell(request, title, [Line(Outcome.DONE, stored)])
     since = override.ended_at or override.created_at
-    followed = Action.objects.filter(cluster=cluster, at__gte=since).exclude(kind__in=Action.DELETES).order_by("at")
     lines = [
         Line(Outcome.DONE, stored, _WORK[cluster.accepting_work].format(cluster)),
-        *_at_the_hubs(cluster, list(followed), console_of(request)),
+        *_at_the_hubs(cluster, since, console_of(request)),
     ]
     return tell(request, title, lines, since if any(line.outcome == Outcome.PENDING for line in lines) else None)
 
 
-def _at_the_hubs(cluster: Cluster, followed: list[Action], console: Console) -> list[Line]:
+def _at_the_hubs(cluster: Cluster, since: datetime, console: Console) -> list[Line]:
+    followed = Action.objects.filter(cluster=cluster, at__gte=since).exclude(kind__in=Action.DELETES).order_by("at")
     wanted = is_wanted(cluster)
     lines = []
     for member in cluster.memberships.select_related("hub"):
@@ -55,6 +57,8 @@ def _at_the_hubs(cluster: Cluster, followed: list[Action], console: Console) -> 
         elif member.hub.members_read_at is None:
             why = "Its page says why. The taint follows once we can."
             lines.append(Line("unknown", f"We cannot read the members of its hub, {member.hub}.", why))
+        elif wanted == member.tainted and member.hub.members_read_at < since:  # The row may be a whole poll old.
+            lines.append(Line(Outcome.PENDING, f"Looking at {member.hub}."))
         elif wanted in (None, member.tainted):
             lines.append(Line(Outcome.DONE, now, "Nothing had to be written."))
         elif obstacle := outlook.obstacle(cluster, "taint_mode", console.policy):

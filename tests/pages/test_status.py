@@ -189,6 +189,14 @@ def test_the_dialog_and_the_outcome_of_ending_a_hold_name_the_same_causes(operat
     assert outcome.context["waiting"] == (not causes)
 
 
+@pytest.mark.parametrize(("age", "settled"), [(1, False), (0, True)])
+def test_only_a_read_since_the_hold_shows_that_nothing_had_to_be_written(operator, now, age, settled):
+    cluster = seed.cluster("one", taint_mode="manual")
+    seed.member(seed.cluster("hub", members_read_at=now - timedelta(seconds=age)), cluster, tainted=True)
+    outcome = operator.get(reverse("override_outcome", args=[seed.override(cluster, "taint").pk]))
+    assert ("Nothing had to be written" in words(outcome), not outcome.context["waiting"]) == (settled, settled)
+
+
 def test_ending_a_hold_on_a_failing_cluster_says_that_the_taint_stays(operator, now):
     cluster = seed.cluster("one", "not_ready", taint_mode="enforce", failing_since=now)
     seed.member(seed.cluster("hub"), cluster, tainted=True)
