@@ -165,6 +165,7 @@ def volume(item: wire.Volume) -> objects.Volume:
 def storage_class(item: wire.StorageClass) -> objects.StorageClass:
     return objects.StorageClass(
         name=item.metadata.name,
+        created=item.metadata.creation_timestamp,
         provisioner=item.provisioner,
         waits_for_consumer=item.volume_binding_mode == "WaitForFirstConsumer",
         default=item.metadata.annotations.default_class == "true",

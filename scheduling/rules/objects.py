@@ -120,6 +120,7 @@ class Volume(Slim, frozen=True, kw_only=True):
 
 class StorageClass(Slim, frozen=True, kw_only=True):
     name: str
+    created: datetime
     provisioner: str = ""
     waits_for_consumer: bool = False
     default: bool = False

@@ -218,7 +218,7 @@ def test_the_key_and_the_result_stay_while_nothing_changes():
 
 
 def test_other_clusters_can_be_asked_with_the_claims_that_would_be_made_there():
-    fast = StorageClass(name="fast", provisioner="disk.example", waits_for_consumer=True)
+    fast = StorageClass(name="fast", created=THEN, provisioner="disk.example", waits_for_consumer=True)
     group = only(node("a", cpu="1"), fast, *pinned_claim("data-db-0", "a"), member(0, **cpu("2")))
 
     assert fit(books(node("x"), fast), [group.workload]).fits

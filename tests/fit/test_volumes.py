@@ -6,6 +6,7 @@ from scheduling.rules.fit import Cause
 from scheduling.rules.objects import Claim, StorageClass, Unreadable, Volume
 from scheduling.rules.podspec import LabelSelector, NodeSelector, NodeSelectorTerm, Requirement
 from tests.fit.builders import HOST, ZONE, ask, deployment, node, pod
+from tests.rules.builders import MINUTE, NOW
 
 GI = 2**30
 ONCE = ("ReadWriteOnce",)
@@ -27,8 +28,8 @@ def claim(name="data", storage_class="local", **fields):
     return replace(made, **fields)
 
 
-LOCAL = StorageClass(name="local", provisioner="kubernetes.io/no-provisioner", waits_for_consumer=True)
-CLOUD = StorageClass(name="cloud", provisioner="disk.example", waits_for_consumer=True, default=True)
+LOCAL = StorageClass(name="local", created=NOW, provisioner="kubernetes.io/no-provisioner", waits_for_consumer=True)
+CLOUD = StorageClass(name="cloud", created=NOW, provisioner="disk.example", waits_for_consumer=True, default=True)
 BOUND = claim(volume="v", bind_completed=True)
 BY_NAME = NodeSelector((NodeSelectorTerm(match_fields=(Requirement("metadata.name", "In", ("a",)),)),))
 
@@ -115,6 +116,13 @@ def test_each_replica_of_a_statefulset_takes_a_volume():
 
     assert line.placements == {"a": 2, "b": 1}
     assert line.stopped_by.sentence == "Every node lacks a volume for claim data-db-3."
+
+
+@pytest.mark.parametrize(("created", "nodes"), [(NOW + MINUTE, ("a",)), (NOW, ("a", "b", "c"))])
+def test_of_two_default_classes_the_newest_counts_and_then_the_first_by_name(created, nodes):
+    objects = [*NODES, CLOUD, replace(LOCAL, default=True, created=created), disk("v", "a")]
+
+    assert ask(objects, make.statefulset("db")).nodes == nodes
 
 
 def test_a_replica_returns_to_the_claim_that_it_left():

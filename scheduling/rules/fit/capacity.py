@@ -2,10 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 from scheduling.rules.fit.nodesets import Ladder, NodeSet, set_of
-from scheduling.rules.fit.owners import Owners
 from scheduling.rules.objects import Reservation
 from scheduling.rules.quantities import Amounts, minus, total
 from scheduling.rules.usage import NodeBook
@@ -35,11 +33,6 @@ class Capacity:
             if book.balances
         }
         self.holding = set_of(self.holds)
-        self.positions = {hold.reservation.name: position for position, holds in self.holds.items() for hold in holds}
-
-    @cached_property
-    def owners(self) -> Owners:
-        return Owners(hold.reservation for holds in self.holds.values() for hold in holds)
 
     def free(self, position: int) -> Amounts:
         return self._changed.get(position) or self._settled[position]

@@ -55,7 +55,9 @@ class Storage:
 
     @cached_property
     def default_class(self) -> str:
-        return min((name for name, each in self.classes.items() if each.default), default="")
+        """Of several, Kubernetes takes the newest, and then the first by name."""
+        defaults = sorted(name for name, each in self.classes.items() if each.default)
+        return max(defaults, key=lambda name: self.classes[name].created, default="")
 
     @cached_property
     def kept_for(self) -> dict[tuple[str, str], Volume]:

@@ -2,10 +2,9 @@
 
 from scheduling.rules.fit.nodeindex import blocks
 from scheduling.rules.fit.results import LargestPod, Stranded, StrandedGpus
-from scheduling.rules.fit.wording import listed
 from scheduling.rules.quantities import Amounts, described, gpus, is_gpu, total
 from scheduling.rules.usage import Books, NodeBook
-from scheduling.rules.words import counted
+from scheduling.rules.words import counted, listed
 
 # With less than this left, a node cannot feed a GPU.
 LEAST_CPU = 100

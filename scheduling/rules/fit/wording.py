@@ -1,3 +1,0 @@
-from scheduling.rules.words import listed
-
-__all__ = ["listed"]
