@@ -2,9 +2,11 @@
 
 import argparse
 import sys
+import time
 from contextlib import ExitStack
 
 from django.conf import settings
+from django.db import connection
 from filelock import FileLock, Timeout
 
 from dashboard.cli import UsageError, contexts, demo, serving
@@ -14,6 +16,7 @@ from scheduling.rules.words import counted
 
 HOST = "127.0.0.1"
 WORKER = "local"  # The same at each start, so that a restart takes its clusters back at once.
+_HEARTBEATS_SECONDS = 3
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,6 +36,7 @@ def run(args: argparse.Namespace) -> int:
             catalog = contexts.catalog(args)
         _claim_data_folder(stack)
         open_database(migrate=True)
+        _check_alone_on_database()
         server = serving.bind(HOST, args.port)
         stack.callback(server.close)
         if args.demo:
@@ -52,6 +56,19 @@ def _claim_data_folder(stack: ExitStack) -> None:
         stack.enter_context(FileLock(settings.DATA_DIR / "up.lock", blocking=False))
     except Timeout:
         raise UsageError(f"Schedwatch is already running on the data folder {settings.DATA_DIR}.") from None
+
+
+def _check_alone_on_database() -> None:
+    """Workers on other machines would be sent no polls, and a second `up` would pass for the owner of our clusters."""
+    from scheduling.models import Worker
+
+    heartbeats = Worker.objects.alive().values_list("name", "expires_at")
+    if connection.vendor == "postgresql" and (before := set(heartbeats.all())):
+        time.sleep(_HEARTBEATS_SECONDS)  # That of a process which crashed still holds, but is not renewed.
+        if set(heartbeats.all()) - before:
+            raise UsageError(
+                "Another Schedwatch is running on this database. On many machines, use `web`, `worker` and `beat`."
+            )
 
 
 def _welcome(catalog: Catalog, address: str) -> None:

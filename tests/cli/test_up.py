@@ -168,3 +168,15 @@ def signed_in_page(make):
     with requests.Session() as session:
         session.get(re.search(r"http\S+key=\S+", make.output()).group(), timeout=30)
         return session.get(re.search(r"http://[\d.:]+", make.output()).group(), timeout=30).text
+
+
+def test_a_second_up_on_a_shared_database_is_refused_but_one_after_a_crash_is_not(product, cluster, postgres, tmp_path):
+    url = postgres.new_database()
+    first = product(cluster, policy=None, DATABASE_URL=url)
+    elsewhere = environment(tmp_path / "elsewhere", DATABASE_URL=url)
+    second = schedwatch("up", "--kubeconfig", first.kubeconfig, "--port", 0, env=elsewhere)
+    assert (second.returncode, "running on this database" in second.stderr) == (2, True)
+
+    first.child.stop(signal.SIGKILL)
+    first.start()
+    assert requests.get(f"{first.url}/readyz", timeout=30).ok
