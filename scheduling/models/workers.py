@@ -1,3 +1,4 @@
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Self
 
@@ -8,9 +9,6 @@ from django.utils import timezone
 class WorkerQuerySet(models.QuerySet["Worker"]):
     def alive(self, now: datetime | None = None) -> Self:
         return self.filter(expires_at__gt=now or timezone.now())
-
-    def problems(self) -> list[str]:
-        return sorted({problem for problems in self.values_list("problems", flat=True) for problem in problems})
 
 
 class Worker(models.Model):
@@ -25,6 +23,10 @@ class Worker(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @staticmethod
+    def problems_of(workers: Iterable["Worker"]) -> list[str]:
+        return sorted({problem for worker in workers for problem in worker.problems})
 
 
 class Chore(models.Model):

@@ -24,7 +24,6 @@ class FleetView(Endpoint):
 
     @extend_schema(responses={200: _schema()})
     def get(self, request: Request) -> Response:
-        totals, workers = to_builtins(fleet_totals(self.policy)), Worker.objects.alive()
-        return Response(
-            {**totals, "paused": self.policy.paused, "workers": workers.count(), "problems": workers.problems()}
-        )
+        workers = list(Worker.objects.alive().only("problems"))
+        more = {"paused": self.policy.paused, "workers": len(workers), "problems": Worker.problems_of(workers)}
+        return Response(to_builtins(fleet_totals(self.policy)) | more)
