@@ -11,7 +11,7 @@ from typing import Any
 from scheduling.kube import wire
 from scheduling.kube.client import Client
 from scheduling.kube.errors import KubeError, Refused, Unreachable
-from scheduling.kube.kinds import PODS, Kind, pages, parsed, storable
+from scheduling.kube.kinds import NODES, PODS, Kind, pages, parsed, storable
 from scheduling.kube.pacing import Pace, Slots
 from scheduling.kube.store import Store
 
@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 # After an etcd restore a watch can stay open and silent for good. Only a new list cures that.
 RELIST_SECONDS = 3600
 _IDLE_SECONDS = 0.02
+_GATHERED = (NODES, PODS)  # Not a hub's members: the poll after our own write must already see it.
 _POD_LISTS = Slots(count=4, patience_seconds=1)
 
 
@@ -127,7 +128,7 @@ class Feed:
             self._confirm()
             caught_up = time.monotonic()
             for line in lines:
-                if time.monotonic() - caught_up > _IDLE_SECONDS:
+                if self.kind in _GATHERED and time.monotonic() - caught_up > _IDLE_SECONDS:
                     # Waking up costs more than a change does, so let the next few gather.
                     self._stopped.wait(self._pace.gather_seconds)
                 self._take_event(parsed(storable(line), wire.Event))
