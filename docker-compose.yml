@@ -52,6 +52,7 @@ services:
     environment:
       <<: *settings
       SCHEDWATCH_PROXY_COUNT:
+      SCHEDWATCH_TRUSTED_PROXIES:
       SCHEDWATCH_OIDC_ISSUER:
       SCHEDWATCH_OIDC_CLIENT_ID:
       SCHEDWATCH_OIDC_CLIENT_SECRET:
