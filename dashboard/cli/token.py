@@ -39,7 +39,7 @@ def run(args: argparse.Namespace) -> int:
                 raise UsageError(f"--{option}: {problems[0]}")
             if not user.has_role(role):
                 user = change_user(user, role=role, actor=ACTOR)
-            secret = create_token(user, args.name, in_days(days), role)
+            secret = create_token(user, args.name, in_days(days), role, actor=ACTOR)
     except ValidationError as error:
         raise UsageError(f"{args.user!r}: {' '.join(error.messages)}") from error
     print(secret)

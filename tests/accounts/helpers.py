@@ -1,6 +1,7 @@
 from django.test import Client
 
 from dashboard.accounts.tokens import create_token, in_days
+from scheduling.models import Event
 
 PASSWORD = "long enough to pass"
 NEW_PASSWORD = "another one that passes"
@@ -21,7 +22,14 @@ def bearer(secret):
 
 
 def token_of(user, role=None, days=1):
-    return bearer(create_token(user, "test", in_days(days), role))
+    return bearer(unrecorded_token(user, days, role))
+
+
+def unrecorded_token(user, days, role=None):
+    """It leaves no row in the history, which then holds only what the test did."""
+    secret = create_token(user, "test", in_days(days), role, actor="a fixture")
+    Event.objects.filter(actor="a fixture").delete()
+    return secret
 
 
 def gets_in(client):

@@ -10,6 +10,7 @@ from dashboard.accounts.models import Role, Token
 from dashboard.accounts.tokens import create_token, in_days
 from dashboard.accounts.users import change_user
 from dashboard.pages.lists import PAGE_SIZE
+from scheduling.models import Event
 from tests.accounts.helpers import JSON, TOKENS, USERS, bearer, gets_in, session_of, token_of
 from tests.pages.reading import csv_rows, row_ids, words
 
@@ -31,6 +32,21 @@ def test_the_page_refuses_bad_input_beside_its_field(operator, field, value):
     response = session_of(operator).post(f"{PAGE}add/", {"name": "deploys", "role": "viewer", "days": 7, field: value})
     assert list(response.context["form"].errors) == [field]
     assert not Token.objects.exists()
+
+
+def test_making_and_revoking_a_token_are_in_the_history(operator):
+    client = session_of(operator)
+    client.post(f"{PAGE}add/", {"name": "by page", "role": "viewer", "days": 7})
+    client.post(f"{PAGE}{Token.objects.get().pk}/revoke/")
+    made = client.post(TOKENS, {"name": "by API", "role": "operator"}, JSON).json()
+    client.delete(f"{TOKENS}{made['id']}/")
+    told = Event.objects.filter(summary__contains="token", actor="operator", name="operator").order_by("pk")
+    assert [event.summary for event in told] == [
+        "Made the viewer token “by page”",
+        "Revoked the viewer token “by page”",
+        "Made the operator token “by API”",
+        "Revoked the operator token “by API”",
+    ]
 
 
 def test_a_token_expires(viewer):
@@ -102,7 +118,7 @@ def test_a_read_only_token_cannot_revoke_a_stronger_one(admin):
 def test_ones_own_tokens_are_searched_paged_and_exported_like_any_list(viewer, admin):
     token_of(admin)
     for index in range(PAGE_SIZE + 1):
-        create_token(viewer, f"deploy-{index:02}", in_days(1 if index else -1))
+        create_token(viewer, f"deploy-{index:02}", in_days(1 if index else -1), actor="viewer")
     client = session_of(viewer)
     assert f"{PAGE_SIZE + 1} to {PAGE_SIZE + 1} of {PAGE_SIZE + 1}" in words(client.get(PAGE, {"page": 2}))
     assert row_ids(client.get(PAGE, {"q": "loy-07"})) == [viewer.tokens.get(name="deploy-07").pk]

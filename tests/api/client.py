@@ -5,12 +5,12 @@ from django.test import Client
 from django.utils import timezone
 
 from dashboard.accounts.models import User
-from dashboard.accounts.tokens import create_token, in_days
+from tests.accounts.helpers import unrecorded_token
 
 
 def token_for(role):
     user, _ = User.objects.get_or_create(username=role, role=role)
-    return create_token(user, "test", in_days(300))
+    return unrecorded_token(user, days=300)
 
 
 def in_hours(hours):

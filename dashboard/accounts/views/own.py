@@ -13,7 +13,7 @@ from django.views.decorators.cache import never_cache
 from dashboard.accounts.forms import FirstPasswordForm, NextPasswordForm, TokenForm
 from dashboard.accounts.listing import tokens_of
 from dashboard.accounts.models import OIDC_TOKENS, User
-from dashboard.accounts.tokens import create_token, in_days
+from dashboard.accounts.tokens import create_token, in_days, revoke_token
 from dashboard.accounts.users import change_user
 from dashboard.accounts.views.signin import CAME_BY_LINK, refuse_too_many_passwords
 from dashboard.pages.dialogs import Question, ask
@@ -52,18 +52,18 @@ def add_token(request: HttpRequest) -> HttpResponse:
     if form.is_valid():
         fields = form.cleaned_data
         try:
-            secret = create_token(user, fields["name"], in_days(fields["days"]), fields["role"])
+            secret = create_token(user, fields["name"], in_days(fields["days"]), fields["role"], actor=user.username)
         except ValidationError as error:
             add_errors(form, error)
     # No redirect: the secret would have to be stored to survive one.
     return render(request, "accounts/token.html", {"form": form, "secret": secret, "lapse_days": OIDC_TOKENS.days})
 
 
-def revoke_token(request: HttpRequest, pk: int) -> HttpResponse:
+def revoke(request: HttpRequest, pk: int) -> HttpResponse:
     token = get_object_or_404(cast(User, request.user).tokens, pk=pk)
 
     def act(actor: str) -> str:
-        token.delete()
+        revoke_token(token)
         return url("saved")
 
     outlook = ["Every program that uses it is refused from now on. It cannot be brought back."]

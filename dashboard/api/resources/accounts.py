@@ -1,14 +1,102 @@
-"""Users and tokens, under the conventions of the rest of the API."""
+"""Users, and one's own tokens."""
 
-from dashboard.accounts import api
-from dashboard.api.base import Endpoint
+from datetime import datetime
+from typing import Any, cast
+
+from django.db.models import QuerySet
+from django.utils import timezone
+from rest_framework import mixins, serializers
+
+from dashboard.accounts.models import Role, Token, User, digest
+from dashboard.accounts.tokens import DEFAULT_DAYS, MOST_DAYS, create_token, in_days, revoke_token
+from dashboard.accounts.users import add_user, change_user
+from dashboard.api.base import Resource
 
 
-class UserViewSet(api.UserViewSet, Endpoint):
-    __doc__ = api.UserViewSet.__doc__
-    http_method_names = Endpoint.http_method_names
+class UserSerializer(serializers.ModelSerializer[User]):
+    password = serializers.CharField(write_only=True, required=False, trim_whitespace=False)
+    single_sign_on = serializers.BooleanField(read_only=True)
+
+    class Meta:
+        model = User
+        fields = ["id", "username", "role", "is_active", "password", "single_sign_on", "last_login"]
+        read_only_fields = ["username", "last_login"]
+
+    def update(self, instance: User, validated_data: dict[str, Any]) -> User:
+        return change_user(instance, **validated_data, actor=self.context["request"].user.username)
 
 
-class TokenViewSet(api.TokenViewSet, Endpoint):
-    __doc__ = api.TokenViewSet.__doc__
+class NewUserSerializer(UserSerializer):
+    class Meta(UserSerializer.Meta):
+        read_only_fields = ["is_active", "last_login"]
+        extra_kwargs = {"role": {"default": Role.VIEWER}}
+
+    def create(self, validated_data: dict[str, Any]) -> User:
+        return add_user(**validated_data, actor=self.context["request"].user.username)
+
+
+class TokenSerializer(serializers.ModelSerializer[Token]):
+    class Meta:
+        model = Token
+        fields = ["id", "name", "role", "created_at", "expires_at"]
+
+
+class NewTokenSerializer(TokenSerializer):
+    token = serializers.CharField(read_only=True, help_text="The secret. It is shown only here.")
+
+    class Meta(TokenSerializer.Meta):
+        fields = [*TokenSerializer.Meta.fields, "token"]
+        extra_kwargs = {
+            "role": {"default": Role.VIEWER},
+            "expires_at": {"required": False, "help_text": f"{DEFAULT_DAYS} days from now unless given."},
+        }
+
+    def _latest_expiry(self) -> datetime:
+        # Else a leaked token could keep itself alive for ever.
+        parent = self.context["request"].auth
+        return parent.expires_at if isinstance(parent, Token) else in_days(MOST_DAYS)
+
+    def validate_expires_at(self, expires_at: datetime) -> datetime:
+        if not timezone.now() < expires_at <= self._latest_expiry():
+            raise serializers.ValidationError(
+                f"Must be in the future, within {MOST_DAYS} days, and no later than the token that asks."
+            )
+        return expires_at
+
+    def create(self, validated_data: dict[str, Any]) -> Any:
+        user = self.context["request"].user
+        validated_data.setdefault("expires_at", min(in_days(DEFAULT_DAYS), self._latest_expiry()))
+        secret = create_token(user, **validated_data, actor=user.username)
+        created = user.tokens.get(digest=digest(secret))
+        created.token = secret
+        return created
+
+
+class UserViewSet(mixins.CreateModelMixin, mixins.UpdateModelMixin, Resource):
+    """Users, for admins. Setting `is_active` to false ends a user's sessions and tokens."""
+
+    queryset = User.objects.order_by("id")
+    read_role = Role.ADMIN
+
+    def get_serializer_class(self) -> type[UserSerializer]:
+        return NewUserSerializer if self.action == "create" else UserSerializer
+
+
+class TokenViewSet(mixins.CreateModelMixin, mixins.DestroyModelMixin, Resource):
+    """Your own API tokens. Deleting one revokes it."""
+
+    queryset = Token.objects.none()  # Tells the schema the model.
+    write_role = Role.VIEWER
     newest_first = True
+
+    def get_queryset(self) -> QuerySet[Token]:
+        user = cast(User, self.request.user)
+        # A read-only token must not revoke the stronger ones of its user.
+        stronger = [role for role in Role.values if self.request.auth and not user.has_role(role)]
+        return user.tokens.exclude(role__in=stronger)
+
+    def get_serializer_class(self) -> type[TokenSerializer]:
+        return NewTokenSerializer if self.action == "create" else TokenSerializer
+
+    def perform_destroy(self, instance: Token) -> None:
+        revoke_token(instance)
