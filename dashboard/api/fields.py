@@ -7,7 +7,6 @@ import msgspec
 from django.utils import timezone
 from rest_framework import serializers
 
-from dashboard.services.fleet import is_seen
 from dashboard.services.limits import DATE_LIMITS, LONGEST_REASON
 from scheduling.models import Cluster
 from scheduling.rules.quantities import Amounts
@@ -71,4 +70,4 @@ class ObservedSerializer(serializers.ModelSerializer[Any]):
     stale = serializers.SerializerMethodField(help_text="We cannot read this now: these are the last good figures.")
 
     def get_stale(self, row: Any) -> bool:
-        return not is_seen(row.cluster, self.context["policy"])
+        return not row.cluster.is_seen(self.context["policy"])

@@ -15,7 +15,7 @@ from django.utils import timezone
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from dashboard.services.fleet import is_seen, stranded_of
+from dashboard.services.fleet import stranded_of
 from scheduling.models import Action, Cluster, Event, Finding, Outcome, Override, Policy, Worker
 from scheduling.rules.figures import headline
 from scheduling.rules.findings import FindingKind
@@ -79,7 +79,7 @@ class FleetCollector(Collector):
         name, unit = _RESOURCES[resource]
 
         def amount(cluster: Cluster, part: str) -> float:
-            counts = part != "free" or is_seen(cluster, self.policy)
+            counts = part != "free" or cluster.is_seen(self.policy)
             return headline(getattr(cluster, part))[resource] / unit if counts else 0
 
         return self._gauge(name, "The last good figures; free is 0 while we cannot see it.", amount, part=_PARTS)

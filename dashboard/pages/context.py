@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 from django.http import HttpRequest
 
 from dashboard.pages.links import url
-from dashboard.services.fleet import is_seen
 from scheduling.models import Cluster, Event, Finding, Override, Policy, Reservation, Worker
 from scheduling.rules.readiness import State
 from scheduling.rules.words import counted
@@ -42,7 +41,7 @@ class Console:
     @cached_property
     def unseen(self) -> set[int]:
         """The clusters whose rows are old."""
-        return {pk for pk, cluster in self.clusters.items() if not is_seen(cluster, self.policy)}
+        return {pk for pk, cluster in self.clusters.items() if not cluster.is_seen(self.policy)}
 
     def unread(self, row: Any) -> str:
         """Why we cannot read the kind that a row comes from, though we may see the rest of its cluster."""
@@ -86,8 +85,7 @@ class Console:
 
     @property
     def problems(self) -> list[str]:
-        by_worker = Worker.objects.alive().values_list("problems", flat=True)
-        return sorted({problem for problems in by_worker for problem in problems})
+        return Worker.problems_of(Worker.objects.alive().only("problems"))
 
     @property
     def sections(self) -> list[Section]:

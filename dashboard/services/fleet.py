@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import msgspec
 from django.db.models import QuerySet, TextField
 from django.db.models.functions import Cast
-from django.utils import timezone
 
 from scheduling.models import Cluster, Finding, Policy, Reservation
 from scheduling.rules.figures import headline
@@ -79,17 +78,11 @@ class ReservationTotals:
     leaked: Amounts
 
 
-def is_seen(cluster: Cluster, policy: Policy) -> bool:
-    """Whether its figures are fresh. The state cannot tell: a hub may judge a cluster that we cannot see."""
-    fresh = cluster.observed_at is not None and timezone.now() - cluster.observed_at <= policy.stale_after
-    return fresh and cluster.judged_state != State.UNKNOWN
-
-
 def fleet_totals(policy: Policy | None = None) -> FleetTotals:
     policy = policy or Policy.current()
     counted = Cluster.objects.counted()
     clusters = list(counted.with_status(policy).only(*_TOTALLED))
-    seen = [cluster for cluster in clusters if is_seen(cluster, policy)]
+    seen = [cluster for cluster in clusters if cluster.is_seen(policy)]
     states = Counter(cluster.state for cluster in clusters)
     allocatable = total(cluster.allocatable for cluster in clusters)
     return FleetTotals(

@@ -22,9 +22,9 @@ def silences(now: datetime) -> dict[int, str]:
     return {pk: f"{actor}: {reason}" for pk, actor, reason in placed}
 
 
-def fleet(silenced: dict[int, str], now: datetime) -> list[Health]:
+def fleet(silenced: dict[int, str]) -> list[Health]:
     policy, leaks = Policy.current(), _leaks()
-    needed = ("name", "judged_at", "judged_reasons", "removed_at", "observed_at", "losses", "unread")
+    needed = ("name", "judged_state", "judged_at", "judged_reasons", "removed_at", "observed_at", "losses", "unread")
     return [
         Health(
             id=cluster.pk,
@@ -33,8 +33,7 @@ def fleet(silenced: dict[int, str], now: datetime) -> list[Health]:
             reason=" ".join(cluster.reasons),
             losses=cluster.losses,
             leak=leaks.get(cluster.pk),
-            sees_leaks="reservations" not in cluster.unread
-            and now - (cluster.observed_at or now) <= policy.stale_after,
+            sees_leaks="reservations" not in cluster.unread and cluster.is_seen(policy),
             silence=silenced.get(cluster.pk, ""),
         )
         for cluster in Cluster.objects.counted().with_status(policy).only(*needed)

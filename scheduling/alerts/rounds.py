@@ -20,7 +20,7 @@ def raise_due() -> None:
     actions = facts.actions(silenced)
     others = [*filter(None, actions.values()), *facts.ending_overrides(now)]
     before = msgspec.convert(row.memory, alerts.Memory)
-    memory, events = alerts.advance(before, facts.fleet(silenced, now), others, now)
+    memory, events = alerts.advance(before, facts.fleet(silenced), others, now)
 
     for event in events:
         alert = Alert.objects.create(at=now, **asdict(event))

@@ -156,6 +156,11 @@ class Cluster(models.Model):
     def was_judged_lately(self, policy: Policy) -> bool:
         return self.judged_at is not None and timezone.now() - self.judged_at <= policy.stale_after
 
+    def is_seen(self, policy: Policy) -> bool:
+        """Whether its figures are fresh. The state cannot tell: a hub may judge a cluster that we cannot see."""
+        fresh = self.observed_at is not None and timezone.now() - self.observed_at <= policy.stale_after
+        return fresh and self.judged_state != State.UNKNOWN
+
     def taint_due_at(self, policy: Policy) -> datetime | None:
         """When the taint falls due if the cluster stays not ready. Needs `with_status`."""
         counting = self.failing_since and not self.taint_due_since and not self.stale

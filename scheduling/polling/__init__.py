@@ -1,6 +1,6 @@
 """One poll: rules judge a snapshot of the mirror, the rows that changed are stored, and the gate does what is due."""
 
-from scheduling.polling.poll import Step, poll, steps
+from scheduling.polling.poll import Step, steps
 from scheduling.polling.watch import Watch
 
-__all__ = ["Step", "Watch", "poll", "steps"]
+__all__ = ["Step", "Watch", "steps"]

@@ -27,13 +27,11 @@ class Step(Enum):
     WILL_WAIT = auto()  # What comes next sends requests, and takes as long as the cluster does.
 
 
-def poll(watch: Watch) -> bool:
-    """Returns whether the cluster's hub should be polled now. Raises NotOwner if another worker has taken over."""
-    return Step.HUB_HAS_WORK in list(steps(watch))
-
-
 def steps(watch: Watch) -> Iterator[Step]:
-    """A poll that pauses at each step, so that another thread can carry it on."""
+    """A poll that pauses at each step, so that another thread can carry it on.
+
+    Raises NotOwner if another worker has taken over.
+    """
     with closing(watch.turns()) as turns:
         for _ in turns:
             yield from _poll_once(watch)

@@ -9,10 +9,9 @@ from django.utils import timezone
 from dashboard.demo import manifests as m
 from dashboard.demo.plane import Context
 from dashboard.services.actions import request_delete
-from scheduling import polling
 from scheduling.gate.deletes import Delete, new_delete
 from scheduling.models import Action, Cluster, Finding, NotOwner, Override
-from tests.support.rig import changes_sent, history, make_orphan, set_modes, set_policy, status
+from tests.support.rig import changes_sent, history, make_orphan, poll_once, set_modes, set_policy, status
 from tests.support.waiting import eventually
 
 pytestmark = [pytest.mark.real, pytest.mark.both_databases]
@@ -322,7 +321,7 @@ def test_a_worker_that_lost_the_cluster_stores_and_sends_nothing(worker, cluster
     eventually(lambda: watch.mirror.look().snapshot.pods)
     Cluster.objects.update(owner="another")
     with pytest.raises(NotOwner):
-        polling.poll(watch)
+        poll_once(watch)
     assert (changes_sent(cluster), history(), Finding.objects.count()) == ([], [], 0)
 
 

@@ -10,10 +10,10 @@ from dashboard.demo import manifests as m
 from dashboard.demo.plane import Context
 from dashboard.services.overrides import end_override, place_override
 from dashboard.services.settings import change_member
-from scheduling import polling
+from scheduling.kube.pacing import Pace
 from scheduling.models import Action, Cluster, Finding, Member, Override
 from scheduling.rules.hubs import FLAVORS, TAINT_KEY
-from tests.support.rig import changes_sent, history, set_modes, set_policy, status
+from tests.support.rig import changes_sent, history, poll_once, set_modes, set_policy, status
 
 pytestmark = [pytest.mark.real, pytest.mark.both_databases]
 
@@ -93,6 +93,14 @@ def hold(kind, name="cluster"):
     return place_override(
         actor="operator", cluster=status(name), kind=kind, reason="upgrade", expires_at=timezone.now() + HOUR
     )
+
+
+def test_a_change_to_a_member_does_not_wait_for_others_to_gather(fleet, monkeypatch):
+    monkeypatch.setattr(Pace, "gather_seconds", 3600)
+    set_policy(paused=True)
+    for keys in ((TAINT_KEY,), (), (TAINT_KEY,)):
+        fleet.set_taints(*keys)
+        fleet.await_taint(bool(keys))
 
 
 @every_hub
@@ -197,7 +205,7 @@ def test_a_verdict_that_no_worker_renews_taints_nothing(fleet):
     fleet.nodes_ready(False)
     fleet.worker.keeper.watches.pop(status("cluster").pk).close()
     Cluster.objects.filter(name="cluster").update(taint_mode="enforce", judged_at=timezone.now() - HOUR)
-    polling.poll(fleet.worker.watch("hub"))
+    poll_once(fleet.worker.watch("hub"))
     assert fleet.patches() == []
 
 

@@ -8,9 +8,9 @@ from django.db.models import F
 from django.utils import timezone
 
 from dashboard.demo.plane import Context
-from scheduling import gate, polling
+from scheduling import gate
 from scheduling.models import Action, Cluster, NotOwner, Outcome
-from tests.support.rig import changes_sent, make_orphan, set_modes, set_policy
+from tests.support.rig import changes_sent, make_orphan, poll_once, set_modes, set_policy
 
 pytestmark = [pytest.mark.real, pytest.mark.both_databases]
 
@@ -33,7 +33,7 @@ def test_no_database_connection_is_held_during_a_check_or_a_write(asked):
     ours, held = connections["default"], []
     for method, pattern in (("GET", "/statefulsets/"), ("DELETE", "")):
         proxy.before(method, pattern, lambda: held.append(ours.connection))
-    polling.poll(watch)
+    poll_once(watch)
     assert held == [None, None]
     assert Action.objects.get().outcome == Outcome.DONE
 
@@ -47,7 +47,7 @@ def test_a_request_that_another_worker_settled_meanwhile_is_left_as_it_is(asked,
 
     proxy.before("GET", "/statefulsets/", settle_elsewhere)
     with pytest.raises(NotOwner):
-        polling.poll(watch)
+        poll_once(watch)
     assert Action.objects.get().reason == "Settled elsewhere."
     assert changes_sent(cluster) == []
 
@@ -61,7 +61,7 @@ def test_a_manual_delete_that_never_arrived_is_tried_three_times(asked, cluster,
     proxy, watch = asked
     proxy.drop("DELETE", "", times=lost)
     for _ in range(8):
-        polling.poll(watch)
+        poll_once(watch)
         age_requests()
     assert list(Action.objects.values_list("outcome", "tries")) == [(outcome, 3)]
     assert len(changes_sent(cluster)) == 3 - lost
@@ -77,5 +77,5 @@ def test_a_late_refusal_does_not_replace_the_outcome_of_the_next_try(asked, clus
 
     proxy.before("DELETE", "", done_elsewhere)
     with pytest.raises(NotOwner):
-        polling.poll(watch)
+        poll_once(watch)
     assert Action.objects.get().outcome == Outcome.DONE

@@ -30,7 +30,7 @@ class Rig:
         for _ in range(times):
             self.keeper.beat()
             for watch in list(self.keeper.watches.values()):
-                polling.poll(watch)
+                poll_once(watch)
 
     def poll_until(self, check, timeout=30):
         def polled():
@@ -56,6 +56,10 @@ class Rig:
             for watch in self.keeper.watches.values():
                 watch.gate.keep_tries(set())
             self.poll()
+
+
+def poll_once(watch):
+    list(polling.steps(watch))
 
 
 def status(name):

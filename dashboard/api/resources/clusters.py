@@ -16,7 +16,7 @@ from dashboard.api.base import Resource
 from dashboard.api.fields import ClusterName, ReasonSerializer, Typed, amounts, optional_reason
 from dashboard.api.schema import example, schema_of
 from dashboard.services.actions import recalculate
-from dashboard.services.fleet import is_seen, stranded_of
+from dashboard.services.fleet import stranded_of
 from dashboard.services.outlook import delete_outlook, override_outlook
 from dashboard.services.settings import change_modes
 from scheduling.models import Action, Cluster, Mode, Override, UsageSample
@@ -71,7 +71,7 @@ class ClusterSerializer(serializers.ModelSerializer[Cluster]):
         return cluster.taint_lifts_at(self.context["policy"])
 
     def get_stale(self, cluster: Cluster) -> bool:
-        return not is_seen(cluster, self.context["policy"])
+        return not cluster.is_seen(self.context["policy"])
 
 
 class ModesSerializer(serializers.Serializer[Any]):
