@@ -64,7 +64,8 @@ def test_it_migrates_and_reads_whole(release, tmp_path):
         web.wait_until(lambda: "Serving on" in web.output())
         for name in LISTS:
             rows = api.list(name)
-            assert len(rows) == len(before[TABLES[name]]) > 0, name
+            made_here = name == "history"  # The token is recorded.
+            assert len(rows) - made_here == len(before[TABLES[name]]) > 0, name
             for row in rows:
                 assert api.send("GET", f"{name}/{row['id']}/")["id"] == row["id"]
         assert api.send("GET", "policy/")["max_deletes_per_hour"] == 7
