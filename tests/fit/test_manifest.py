@@ -6,7 +6,7 @@ import yaml
 
 from dashboard.demo import manifests as make
 from scheduling.rules.fit import ManifestError, fit, read_workloads, simple_manifest
-from tests.fit.builders import GPU, apart, books, deployment, label, node, on_nodes, port, spread, term, workloads
+from tests.fit.builders import GPU, apart, books, cpu, deployment, label, node, on_nodes, port, spread, term, workloads
 
 CHART = (Path(__file__).parent / "chart.yaml").read_text(encoding="utf-8")
 OBJECTS = json.loads(json.dumps(list(yaml.safe_load_all(CHART)), default=str))
@@ -23,6 +23,7 @@ def test_a_chart():
 
 SAVED = {
     "byte-order mark": CHART.encode("utf-8-sig"),
+    "joined files with such marks": "---\n\ufeff".join(CHART.split("---\n")).encode(),
     "UTF-16": CHART.encode("utf-16"),
     "CRLF": CHART.replace("\n", "\r\n").encode(),
     "empty documents": f"---\n---\n# nothing\n{CHART}---\n...\n".encode(),
@@ -103,10 +104,35 @@ def test_what_is_left_out_is_named():
 
     (web,) = workloads(deployment("agent", kind="DaemonSet"), test, deployment(), foreign)
 
-    assert web.notes == (
-        "Not counted, since we cannot place that kind: DaemonSet/agent and Job/j.",
-        "Not counted, since helm runs its tests only on request: Pod/probe.",
-    )
+    assert web.notes == ("Not counted, since helm runs its tests only on request: Pod/probe.",)
+    assert web.left_out == ("DaemonSet/agent", "Job/j")
+
+
+@pytest.mark.parametrize(("replicas", "room", "fits"), [(1, "8", None), (0, "8", None), (1, "1", False)])
+def test_pods_that_are_left_out_void_a_yes_but_not_a_no(replicas, room, fits):
+    rollout = deployment("big", 500, kind="Rollout") | {"apiVersion": "argoproj.io/v1alpha1"}
+
+    answer = fit(books(node("a", cpu=room)), workloads(deployment(replicas=replicas, **cpu("2")), rollout))
+
+    assert answer.fits is fits
+    assert "Not counted, since we cannot place that kind: Rollout/big." in answer.unknown
+
+
+@pytest.mark.parametrize(
+    ("replicas", "target", "expected"), [(None, "web", 5), (9, "web", 9), (0, "web", 0), (None, "other", 1)]
+)
+def test_an_autoscaler_sets_the_least_replicas(replicas, target, expected):
+    spec = {"minReplicas": 5, "scaleTargetRef": {"kind": "Deployment", "name": target}}
+    scaler = make.manifest("autoscaling/v2", "HorizontalPodAutoscaler", "web", spec=spec)
+
+    assert workloads(scaler, deployment(replicas=replicas))[0].replicas == expected
+
+
+@pytest.mark.parametrize(("memory", "noted"), [("512m", True), ("512", True), ("512M", False), ("0", False)])
+def test_memory_in_the_wrong_unit_is_pointed_out(memory, noted):
+    (pod,) = workloads(asking({"requests": {"memory": memory}}))
+
+    assert any("under 1 Mi of memory" in note for note in pod.notes) == noted
 
 
 def test_the_form():
@@ -135,6 +161,10 @@ ERRORS = {
     "only a service": (dumped(OBJECTS[0]), "found Service"),
     "no kind": (changed("kind: Deployment\n", ""), "Line 12, document 2: this object has no kind"),
     "lower-case kind": (changed("kind: Deployment", "kind: deployment"), "capital letters"),
+    "misspelt kind": (changed("kind: Deployment", "kind: Deploymnet"), "Kubernetes has no kind 'Deploymnet'"),
+    "only a DaemonSet": (changed("kind: Deployment", "kind: DaemonSet"), "cannot place that kind: DaemonSet/web"),
+    "a chart's template": (changed("  replicas: 3", "  {{- with .Values.a }}"), "a template that is not rendered"),
+    "JSON objects in a row": ("\n".join(map(json.dumps, OBJECTS)).encode(), "Put a line with `---` between"),
     "broken": (changed("  replicas: 3", "  replicas: [3"), "Line 22, column 11: this is not valid YAML"),
     "a tab": (changed("  replicas", "\treplicas"), "There is a tab here."),
     "a no-break space": (changed("kind: Deployment", "kind:\u00a0Deployment"), "There is a no-break space here."),

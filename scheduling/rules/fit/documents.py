@@ -1,6 +1,7 @@
 """YAML or JSON bytes as plain values that remember where they stood, within limits that are checked first."""
 
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -19,6 +20,7 @@ T = TypeVar("T")
 # JSON spells an emoji as two escapes, which YAML refuses. No field that we read can hold one.
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F][0-9a-fA-F]{2}")
 _STRAYS = {b"\t": "a tab", "\u00a0".encode(): "a no-break space", b"```": "a Markdown fence"}
+_STRAYS |= {b"{{": "a template that is not rendered"}
 _LONGEST_NUMBER = 100
 _TAG = "tag:yaml.org,2002:"
 _TYPE_NAMES = {"str": "text", "int": "a whole number", "float": "a number", "bool": "true or false"}
@@ -83,6 +85,7 @@ def read_documents(data: bytes) -> list[Field]:
     if len(data) > MOST_BYTES:
         raise ManifestError(f"The manifest is larger than the limit of {MOST_BYTES >> 20} MiB.")
     data = _SURROGATE.sub(rb"\\uFFFD", data)
+    data = data.replace(b"\n" + BOM_UTF8, b"\n")  # Files that were joined each bring their own.
     try:
         _check_limits(data)
         nodes = [node for node in yaml.compose_all(data, yaml.CSafeLoader) if node.tag != f"{_TAG}null"]
@@ -90,7 +93,9 @@ def read_documents(data: bytes) -> list[Field]:
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         began = f" ({error.context} from line {error.context_mark.line + 1})" if error.context_mark else ""
-        raise _error(mark, f"this is not valid YAML or JSON: {error.problem}{began}.{_hint(data, mark)}") from error
+        hint = " Put a line with `---` between objects." if "<document start>" in str(error.problem) else ""
+        cause = f"this is not valid YAML or JSON: {error.problem}{began}.{_hint(data, mark) or hint}"
+        raise _error(mark, cause) from error
     except yaml.reader.ReaderError as error:
         line = data.count(b"\n", 0, error.position) + 1
         raise ManifestError(f"Line {line}: this is not text in UTF-8 ({error.reason}).") from error

@@ -1,10 +1,11 @@
 """What could make the real scheduler decide otherwise than our filters, said in words and never guessed."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from scheduling.rules.fit.filters.room import KOORD_SCHEDULER
 from scheduling.rules.fit.trial import Trial
-from scheduling.rules.words import counted
+from scheduling.rules.words import counted, listed
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,9 +15,15 @@ class Doubt:
     voids_no: bool = False
 
 
+def left_out_sentence(titles: Sequence[str]) -> str:
+    return f"Not counted, since we cannot place that kind: {listed(titles, 5)}."
+
+
 def doubts_about(trial: Trial) -> list[Doubt]:
     spec, snapshot = trial.workload.spec, trial.board.snapshot
     found = [Doubt(sentence) for sentence in (*trial.workload.unknown, *sorted(trial.volumes.unknown))]
+    if trial.workload.left_out:
+        found.append(Doubt(left_out_sentence(trial.workload.left_out), voids_yes=True))
     if spec.scheduler_name not in ("default-scheduler", KOORD_SCHEDULER):
         sentence = f"Its scheduler is {spec.scheduler_name}, whose rules we do not know; these are kube-scheduler's."
         found.append(Doubt(sentence, voids_yes=True, voids_no=True))

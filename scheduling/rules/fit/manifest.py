@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from scheduling.rules.fit.defaults import bound_directly, stored_spec
 from scheduling.rules.fit.documents import Field, ManifestError, read_documents
+from scheduling.rules.fit.doubts import left_out_sentence
 from scheduling.rules.fit.selectors import affinity_terms, anti_affinity_terms, hard_constraints
 from scheduling.rules.fit.validation import check_outer, quantity
 from scheduling.rules.fit.workload import NewClaim, Workload
@@ -23,6 +24,7 @@ MOST_RULES = 300  # Affinity terms, spread constraints and claims: each costs a 
 MOST_RULES_PER_POD = 32  # Each is also judged again for every replica.
 
 _KINDS = ("Pod", "Deployment", "StatefulSet", "ReplicaSet", "Job", "CronJob")
+_OTHER_BUILT_IN_KINDS = ("DaemonSet", "ReplicationController")  # Of those that make pods.
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,20 +47,23 @@ class _Object:
 def read_workloads(data: bytes) -> list[Workload]:
     """At least one, in the manifest's order. Raises `ManifestError`."""
     objects = list(_objects(read_documents(data)))
-    chosen, notes = _choose(objects)
+    chosen, tests, left_out = _choose(objects)
+    notes = [f"Not counted, since helm runs its tests only on request: {listed(tests, 5)}."] if tests else []
     if not chosen:
         found = some({each.kind[:40] for each in objects}, 6) or "no Kubernetes object"
         wanted = f"{', '.join(_KINDS[:-1])} or {_KINDS[-1]}"
-        raise ManifestError(" ".join([f"There is no workload here: expected a {wanted}, found {found}.", *notes[:3]]))
+        notes += [left_out_sentence(left_out)] if left_out else []
+        raise ManifestError(" ".join([f"There is no workload here: expected a {wanted}, found {found}.", *notes]))
     if len(chosen) > MOST_WORKLOADS:
         raise chosen[MOST_WORKLOADS].field.error(f"there are more workloads than the limit of {MOST_WORKLOADS}.")
 
     supplies = _Supplies(objects)
+    floors = _autoscaled(objects)
     workloads: list[Workload] = []
     for each in chosen:
-        workloads.append(_workload(each, supplies))
+        workloads.append(_scaled_up(_workload(each, supplies), floors))
         _check_effort(workloads, each.field["spec"])
-    return [replace(workloads[0], notes=(*workloads[0].notes, *notes)), *workloads[1:]]
+    return [replace(workloads[0], notes=(*workloads[0].notes, *notes), left_out=tuple(left_out)), *workloads[1:]]
 
 
 def simple_manifest(cpu: str = "", memory: str = "", gpus: int = 0, replicas: int = 1) -> bytes:
@@ -109,10 +114,11 @@ def _objects(fields: Iterable[Field], implied_kind: str = "") -> Iterator[_Objec
             raise field.error("this object has no kind.")  # Anything else is what helm prints before a chart.
 
 
-def _choose(objects: list[_Object]) -> tuple[list[_Object], list[str]]:
-    """The workloads to place, and a sentence on those that make pods but are left out."""
+def _choose(objects: list[_Object]) -> tuple[list[_Object], list[str], list[str]]:
+    """The workloads to place, the titles of Helm's tests, and those of other kinds that make pods."""
     chosen: list[_Object] = []
-    left_out: dict[str, list[str]] = {}
+    tests: list[str] = []
+    left_out: list[str] = []
     seen: set[tuple[str, str]] = set()
     present = {(each.namespace, each.title) for each in objects if _supported(each)}
     for each in objects:
@@ -121,23 +127,28 @@ def _choose(objects: list[_Object]) -> tuple[list[_Object], list[str]]:
             if each.kind.lower() in map(str.lower, _KINDS) and each.kind not in _KINDS:
                 raise each.field["kind"].error("unknown kind. Check its capital letters.")
             if _makes_pods(each.field["spec"].value):
-                left_out.setdefault("we cannot place that kind", []).append(each.title)
+                if _built_in(each) and each.kind not in _OTHER_BUILT_IN_KINDS:
+                    raise each.field["kind"].error(f"Kubernetes has no kind {each.kind[:40]!r}. Check its spelling.")
+                left_out.append(each.title)
         elif (owner := _controller(metadata)) and (each.namespace, f"{owner.kind}/{owner.name}") in present:
             continue  # As `kubectl get all` saves them: its controller stands for it.
         elif "test" in metadata["annotations"]["helm.sh/hook"].read(str, "") and each.kind in ("Pod", "Job"):
-            left_out.setdefault("helm runs its tests only on request", []).append(each.title)
+            tests.append(each.title)
         elif (each.namespace, each.title) in seen and metadata["name"]:
             raise metadata["name"].error(f"{each.title} appears twice.")
         else:
             seen.add((each.namespace, each.title))
             chosen.append(each)
-    return chosen, [f"Not counted, since {why}: {listed(titles, 5)}." for why, titles in left_out.items()]
+    return chosen, tests, left_out
 
 
 def _supported(item: _Object) -> bool:
+    return item.kind in _KINDS and _built_in(item)
+
+
+def _built_in(item: _Object) -> bool:
     """A custom resource may have the name of a built-in kind. Its group then has a dot."""
-    version = item.field["apiVersion"].read(str, "")
-    return item.kind in _KINDS and "." not in version.rpartition("/")[0]
+    return "." not in item.field["apiVersion"].read(str, "").rpartition("/")[0]
 
 
 def _makes_pods(value: object) -> bool:
@@ -151,6 +162,25 @@ def _controller(metadata: Field) -> Owner | None:
         if owner["controller"].read(bool, False):
             return Owner(kind=owner["kind"].read(str, ""), name=owner["name"].read(str, ""))
     return None
+
+
+def _autoscaled(objects: list[_Object]) -> dict[tuple[str, str], int]:
+    """The `minReplicas` of each autoscaler's target. Charts leave `replicas` out when they bring one."""
+    floors = {}
+    for each in objects:
+        if each.kind == "HorizontalPodAutoscaler":
+            spec = each.field["spec"]
+            title = "/".join(spec["scaleTargetRef"][key].read(str, "") for key in ("kind", "name"))
+            floors[each.namespace, title] = _count(spec["minReplicas"], 1)
+    return floors
+
+
+def _scaled_up(workload: Workload, floors: dict[tuple[str, str], int]) -> Workload:
+    least = floors.get((workload.namespace, workload.title), 0)
+    if not 0 < workload.replicas < least:  # An autoscaler leaves a workload at zero alone.
+        return workload
+    note = f"{workload.title} gets at least {least:,} replicas from its HorizontalPodAutoscaler."
+    return replace(workload, replicas=least, notes=(*workload.notes, note))
 
 
 class _Supplies:
@@ -196,6 +226,10 @@ def _workload(item: _Object, supplies: _Supplies) -> Workload:
 
     spec, new_claims = _with_claims(item, replace(spec, node_name=""), template["spec"], supplies)
     requests = pod_requests(spec)
+    if 0 < requests.get("memory", 0) < 2**20:
+        notes.append(
+            f"{item.title} asks for under 1 Mi of memory. A bare number is bytes, and m is a thousandth of one."
+        )
     return Workload(
         kind=item.kind,
         namespace=item.namespace,

@@ -35,6 +35,7 @@ class Workload(Struct, frozen=True, kw_only=True):
     new_claims: tuple[NewClaim, ...] = ()
     notes: tuple[str, ...] = ()  # How the manifest was read.
     unknown: tuple[str, ...] = ()  # What it asks for that we cannot see.
+    left_out: tuple[str, ...] = ()  # Objects that came with it and make pods, but that we cannot place.
 
     @property
     def title(self) -> str:
