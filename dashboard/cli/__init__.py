@@ -7,6 +7,7 @@ imported, so that those which need no database never load Django.
 import argparse
 import gc
 import os
+import signal
 import sys
 from importlib import import_module
 
@@ -16,7 +17,7 @@ COMMANDS = {
     "fit": "Say which clusters would take a workload",
     "check": "Show what we may do in each cluster, and how to grant the rest",
     "token": "Print a new API token for a user",
-    "signin-link": "Print a link that signs an admin in once",
+    "signin-link": "Print a link that signs someone in once",
     "untaint": "Stop tainting and remove every taint of ours",
     "backup": "Copy the SQLite database into a file, also while it is in use",
     "restore": "Fill an empty database from a backup, or move from SQLite to PostgreSQL",
@@ -34,32 +35,61 @@ class UsageError(Exception):
 
 def main() -> None:
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "dashboard.settings")
-    command = sys.argv[1] if len(sys.argv) > 1 else "--help"
-    if _belongs_to_django(command):
-        import_module("django.core.management").execute_from_command_line()
+    arguments = sys.argv[1:] or ["help"]
+    if arguments[0] == "help":
+        arguments = [*arguments[1:2], "--help"]
+    elif arguments[0] == "version":
+        arguments = ["--version"]
+    if _belongs_to_django(arguments):
+        import_module("django.core.management").execute_from_command_line([sys.argv[0], *arguments])
         return
 
+    args = _parse(arguments)
+    gc.set_threshold(GC_THRESHOLD)
+    try:
+        status = args.run(args)
+        sys.stdout.flush()
+    except UsageError as error:
+        print(f"schedwatch: {error}", file=sys.stderr)
+        status = 2
+    except KeyboardInterrupt:
+        status = 128 + signal.SIGINT
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more as it exits.
+        status = 128 + signal.SIGPIPE
+    sys.exit(status)
+
+
+def _belongs_to_django(arguments: list[str]) -> bool:
+    command = arguments[0]
+    if command in COMMANDS or command.startswith("-"):
+        return command == "check" and "--deploy" in arguments
+    import_module("django").setup()
+    return command in import_module("django.core.management").get_commands()
+
+
+def _parse(arguments: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="schedwatch",
         description="Scheduling health for a fleet of Kubernetes clusters.",
         epilog="Django's commands, such as `migrate` and `check --deploy`, work too.",
     )
+    if arguments[0] == "--version":  # Looking it up would slow every other command.
+        print(f"schedwatch {import_module('importlib.metadata').version('schedwatch')}")
+        parser.exit()
+    parser.add_argument("--version", action="store_true", help="show the version and exit")
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+    called = parser
     for name, summary in COMMANDS.items():
         subparser = subparsers.add_parser(name, help=summary, description=f"{summary}.")
-        if name == command:
+        if name == arguments[0]:
             module = import_module(f"dashboard.cli.{name.replace('-', '_')}")
             module.add_arguments(subparser)
             subparser.set_defaults(run=module.run)
-    args = parser.parse_args(sys.argv[1:] or ["--help"])
-    gc.set_threshold(GC_THRESHOLD)
-    try:
-        sys.exit(args.run(args))
-    except UsageError as error:
-        parser.exit(2, f"schedwatch: {error}\n")
-    except KeyboardInterrupt:
-        sys.exit(130)
-
-
-def _belongs_to_django(command: str) -> bool:
-    return (command not in COMMANDS and not command.startswith("-")) or (command == "check" and "--deploy" in sys.argv)
+            called = subparser
+    args, unknown = parser.parse_known_args(arguments)
+    if unknown:  # With the usage of the command, where argparse would give the program's.
+        called.error(f"unrecognized arguments: {' '.join(unknown)}")
+    if called is parser:
+        parser.error("the command comes first")
+    return args

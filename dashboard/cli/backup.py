@@ -16,6 +16,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.file == Path("-"):
+        raise UsageError("A backup goes into a file, not to standard output.")
     django.setup()
     target = args.file.expanduser().absolute()
     if connection.vendor != "sqlite":

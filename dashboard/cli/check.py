@@ -20,11 +20,11 @@ AT_ONCE = 32
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     contexts.add_arguments(parser)
     parser.add_argument("--json", action="store_true", help="print JSON")
-    parser.epilog = "The exit status is 1 if a cluster cannot be reached or lacks a required permission."
+    parser.epilog = "Exit status: 1 if a cluster is unreachable or lacks a required right, or a kubeconfig has a fault."
 
 
 def run(args: argparse.Namespace) -> int:
-    chosen = list(contexts.catalog(args).read().contexts.values())
+    chosen, whole = contexts.choose(args)
     results = list(zip(chosen, _review_all(chosen), strict=True))
     if args.json:
         clusters = [
@@ -34,7 +34,7 @@ def run(args: argparse.Namespace) -> int:
         print(json.dumps({"clusters": clusters}, indent=2))
     else:
         print("\n\n".join("\n".join(map(contexts.printable, _describe(*result))) for result in results))
-    return 0 if all(access.usable for _, access in results) else 1
+    return 0 if whole and all(access.usable for _, access in results) else 1
 
 
 def _review_all(chosen: Sequence[Context]) -> list[Access]:

@@ -2,9 +2,11 @@
 
 import argparse
 import sys
+from fnmatch import fnmatchcase
+from typing import NamedTuple
 
 from dashboard.cli import UsageError
-from scheduling.kube.kubeconfig import Catalog
+from scheduling.kube.kubeconfig import Catalog, Context
 
 HOW_TO_CONNECT = (
     "Pass --kubeconfig PATH, set KUBECONFIG or create ~/.kube/config: each context is a cluster.\n"
@@ -55,6 +57,20 @@ def catalog(args: argparse.Namespace) -> Catalog:
     for problem in problems:
         print(f"schedwatch: {problem}", file=sys.stderr)
     return chosen
+
+
+class Choice(NamedTuple):
+    contexts: list[Context]
+    whole: bool  # False if every context was asked for, and a kubeconfig's problem may hide some.
+
+
+def choose(args: argparse.Namespace) -> Choice:
+    """For a command that looks once. Unlike a server, it cannot wait for a context to appear."""
+    listing = catalog(args).read()
+    for pattern in args.context:
+        if not any(name == pattern or fnmatchcase(name, pattern) for name in listing.contexts):
+            raise UsageError("Each --context must match. `schedwatch check` lists the contexts.")
+    return Choice(list(listing.contexts.values()), whole=bool(args.context) or not listing.problems)
 
 
 def printable(text: str) -> str:

@@ -1,6 +1,7 @@
 """What `schedwatch up --demo` adds: its own data folder, its own clusters, and timers short enough to watch."""
 
 import os
+import shlex
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -30,6 +31,16 @@ def fleet() -> Iterator[Catalog]:
             yield Catalog([str(demo.kubeconfig)])
     except LabError as error:
         raise UsageError(str(error)) from error
+
+
+def how_to_reach(catalog: Catalog) -> str:
+    """Without these, another command would use the real data folder and the user's own clusters."""
+    (kubeconfig,) = {context.source for context in catalog.read().contexts.values()}
+    return (
+        "Other commands reach the demo like this:\n\n"
+        f"    schedwatch report --kubeconfig {shlex.quote(kubeconfig)}\n"
+        f"    SCHEDWATCH_DATA_DIR={shlex.quote(str(data_dir()))} schedwatch signin-link\n"
+    )
 
 
 def _start_books_afresh(names: Iterable[str]) -> None:

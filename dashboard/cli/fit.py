@@ -12,7 +12,7 @@ import msgspec
 from dashboard.cli import UsageError, contexts
 from scheduling.rules.fit import ClusterFit, ManifestError, Workload, WorkloadFit, fit, ranked, read_workloads
 from scheduling.rules.fit.documents import MOST_BYTES
-from scheduling.rules.quantities import described
+from scheduling.rules.quantities import described, nonzero
 from scheduling.rules.words import listed
 from scheduling.survey import ClusterView, survey
 
@@ -30,14 +30,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     workloads = _read(args.file)
-    views = survey(contexts.catalog(args).read().contexts.values(), args.timeout)
+    chosen, whole = contexts.choose(args)
+    views = survey(chosen, args.timeout)
     answers = ranked(_answer(view, workloads) for view in views if view.duplicate_of is None)
     if args.json:
         print(json.dumps({"results": [_as_json(answer) for answer in answers]}, indent=2))
     else:
         print("\n".join(map(contexts.printable, _lines(workloads, answers))))
     verdicts = {answer.takes_it for answer in answers}
-    return FITS if True in verdicts else CANNOT_TELL if None in verdicts else DOES_NOT_FIT
+    return FITS if True in verdicts else CANNOT_TELL if None in verdicts or not whole else DOES_NOT_FIT
 
 
 def _read(file: str) -> list[Workload]:
@@ -67,7 +68,8 @@ def _as_json(answer: ClusterFit) -> dict[str, Any]:
 
 def _lines(workloads: list[Workload], answers: list[ClusterFit]) -> Iterator[str]:
     for workload in workloads:
-        requests = described(workload.requests | {"pods": 0})
+        asked = nonzero(workload.requests | {"pods": 0})
+        requests = described(asked) if asked else "a pod with no requests"
         yield f"{workload.title} in {workload.namespace}: {workload.replicas:,} x {requests}"
     # What is true of the manifest is said once, not for each cluster.
     said = dict.fromkeys(sentence for workload in workloads for sentence in (*workload.notes, *workload.unknown))

@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    views = survey(contexts.catalog(args).read().contexts.values(), args.timeout)
+    views = survey(contexts.choose(args).contexts, args.timeout)
     report = _report(sorted(views, key=lambda view: list(State).index(view.state)))
     if args.json:
         sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(report), indent=2) + b"\n")

@@ -30,7 +30,9 @@ def print_report(report: dict[str, list[Row]], *, every_node: bool) -> None:
         for row in rows:
             table.add_row(*(cell if isinstance(cell, Text) else Text(printable(str(cell))) for cell in row))
         if table.row_count:
-            console.print(Text(title, style="bold"), table, "", sep="\n")
+            with console.capture() as drawn:  # At a closed pipe, rich's own writing exits with 1.
+                console.print(Text(title, style="bold"), table, "", sep="\n")
+            print("\n".join(line.rstrip() for line in drawn.get().splitlines()))
 
     clusters, nodes = report["clusters"], report["nodes"]
     show("Clusters", ("Cluster", "State", "Takes work", "Why"), map(_verdict, clusters))

@@ -16,8 +16,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=["viewer", "operator", "admin"],
         help="the token's role (default: the user's; viewer for a new one). The user is raised to it, never lowered",
     )
-    parser.add_argument("--name", default=ACTOR, help="what the token is called on the user's page")
-    parser.add_argument("--days", type=int, help="days until it expires (default: 90)")
+    parser.add_argument("--name", metavar="TEXT", default=ACTOR, help="what the token is called on the user's page")
+    parser.add_argument("--days", type=int, metavar="N", help="days until it expires (default: 90; at most 366)")
 
 
 def run(args: argparse.Namespace) -> int:

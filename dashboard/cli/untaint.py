@@ -12,6 +12,11 @@ from scheduling.kube.errors import KubeError
 from scheduling.kube.kubeconfig import Context
 from scheduling.rules.words import counted
 
+WRONG_DATABASE = (
+    "Schedwatch has never run on this database. If it runs on another, it will put its taints back: "
+    "run this again with the same SCHEDWATCH_DATA_DIR or SCHEDWATCH_DATABASE_URL."
+)
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--all", action="store_true", required=True, help="on every hub, also while writes are paused")
@@ -20,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    chosen = contexts.catalog(args).read().contexts
+    chosen = contexts.choose(args).contexts
     open_database()
     from dashboard.services.settings import store_modes
     from scheduling.models import Cluster, Mode
@@ -28,10 +33,16 @@ def run(args: argparse.Namespace) -> int:
     actor = f"{getpass.getuser()} (command line)"
     # First, so that no worker puts back what we remove.
     store_modes(Cluster.objects.all(), {"taint_mode": Mode.OBSERVE}, actor=actor, reason="schedwatch untaint --all")
-    print("Every taint_mode is now observe.")
+    if Cluster.objects.exclude(judged_at=None).exists():
+        print("Every taint_mode is now observe.")
+        problems = []
+    else:
+        problems = [WRONG_DATABASE]
 
-    problems = [problem for context in chosen.values() for problem in _clear(context, actor)]
-    unvisited = Cluster.objects.filter(members__tainted=True).exclude(name__in=chosen).distinct()
+    problems += [problem for context in chosen for problem in _clear(context, actor)]
+    unvisited = (
+        Cluster.objects.filter(members__tainted=True).exclude(name__in=[each.name for each in chosen]).distinct()
+    )
     problems += [f"{hub}: it had a taint of ours, but no context for it was given" for hub in unvisited]
     for problem in problems:
         print(f"schedwatch: {contexts.printable(problem)}", file=sys.stderr)

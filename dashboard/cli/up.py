@@ -46,7 +46,7 @@ def run(args: argparse.Namespace) -> int:
 
         stack.enter_context(running.worker(WORKER, catalog))
         stack.enter_context(running.beat())
-        _welcome(catalog, f"http://{HOST}:{server.effective_port}")
+        _welcome(catalog, f"http://{HOST}:{server.effective_port}", is_demo=args.demo)
         server.run()
     return 0
 
@@ -71,7 +71,7 @@ def _check_alone_on_database() -> None:
             )
 
 
-def _welcome(catalog: Catalog, address: str) -> None:
+def _welcome(catalog: Catalog, address: str, *, is_demo: bool) -> None:
     from dashboard.accounts.links import first_admin_link
 
     address = settings.PUBLIC_URL or address
@@ -81,4 +81,6 @@ def _welcome(catalog: Catalog, address: str) -> None:
         print(f"Sign in as the first admin (the link works once):\n\n    {link}\n")
     else:
         print(f"Open {address}/ and sign in. If you cannot, run `schedwatch signin-link`.")
+    if is_demo:
+        print(demo.how_to_reach(catalog))
     print("Press Ctrl-C to stop.", flush=True)

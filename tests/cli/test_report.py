@@ -86,3 +86,8 @@ def test_kubeconfigs_as_people_save_them(kubeconfig):
     kubeconfig.write_text("clusters: [\n")
     refused = schedwatch("report", "--kubeconfig", kubeconfig)
     assert (refused.returncode, str(kubeconfig) in refused.stderr, "line 2" in refused.stderr) == (2, True, True)
+
+
+def test_check_fails_if_one_of_the_kubeconfigs_cannot_be_read(kubeconfig, tmp_path):
+    assert schedwatch("check", "--kubeconfig", kubeconfig).returncode == 0
+    assert schedwatch("check", "--kubeconfig", kubeconfig, "--kubeconfig", tmp_path / "mistyped").returncode == 1

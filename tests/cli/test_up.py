@@ -123,6 +123,15 @@ def test_untaint_all_leaves_no_taint_of_ours(product, fleet, cluster, hub):
     assert len(up.list("actions", kind="untaint", outcome="done")) == len(changes_sent(hub)) - 1 == 2
 
 
+def test_untaint_all_on_the_wrong_database_takes_taints_off_but_promises_nothing(lab, hub, tmp_path):
+    stray = hub.api.create(m.member("karmada", "stray", taints=[{"key": TAINT_KEY, "effect": "NoSchedule"}]))
+    kubeconfig = lab.kubeconfig(tmp_path / "kubeconfig", [hub])
+    result = schedwatch("untaint", "--all", "--kubeconfig", kubeconfig, env=environment(tmp_path / "mistyped"))
+    assert (result.returncode, "never run on this database" in result.stderr) == (1, True)
+    assert "is now observe" not in result.stdout
+    assert not hub.api.get(stray)["spec"].get("taints")
+
+
 def test_no_credential_is_stored_or_logged_and_a_second_start_is_refused(product, cluster):
     up = product(cluster)
     up.await_polls("cluster")
@@ -148,7 +157,9 @@ def test_make_run_falls_back_to_the_demo_which_plays_its_story_and_stops_on_ctrl
         make.wait_until(lambda: "Press Ctrl-C" in make.output(), timeout=300)
         assert "No kubeconfig found" in make.output()
         assert "eu-west" in signed_in_page(make)
-        token = schedwatch("token", "admin", env=environment(tmp_path / "demo")).stdout.strip()
+        kubeconfig, data = re.search(r"--kubeconfig (\S+)\s+SCHEDWATCH_DATA_DIR=(\S+)", make.output()).groups()
+        assert "eu-west: ok" in schedwatch("check", "--kubeconfig", kubeconfig).stdout
+        token = schedwatch("token", "admin", env=environment(data)).stdout.strip()
         api = Api(f"http://127.0.0.1:{port}", {"admin": token})
         seen = set()
 

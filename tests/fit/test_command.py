@@ -105,3 +105,10 @@ def test_text_stays_text(cluster, ask):
     for text in (answered.stdout, refused.stderr):
         assert r"\x1b[2J\n[red]\u202e" in text
         assert all(line.isprintable() for line in text.split("\n"))
+
+
+def test_a_broken_kubeconfig_may_hide_the_cluster_that_has_room(cluster, ask, tmp_path):
+    (tmp_path / "broken").write_text("{")
+
+    assert ask([cluster], CHART).returncode == 1
+    assert ask([cluster], CHART, "--kubeconfig", tmp_path / "broken").returncode == 3
