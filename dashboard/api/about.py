@@ -25,5 +25,7 @@ docs = login_required(SpectacularSwaggerSplitView.as_view(url_name="api:schema",
 @login_not_required
 def not_found(request: HttpRequest) -> HttpResponse:
     # No redirect to the URL with a slash: clients follow one with a GET, and take its 200 for success.
-    hint = "/api/v1/docs/ lists them." if request.path.endswith("/") else "They all end with a slash."
+    hint = "They all end with a slash."
+    if request.path.endswith("/"):
+        hint = "A row goes by its id, not its name. /api/v1/docs/ lists the URLs."
     return refuse(request, HTTPStatus.NOT_FOUND, f"The API has no such URL. {hint}")

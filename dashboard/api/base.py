@@ -12,7 +12,7 @@ from rest_framework.serializers import Serializer
 from rest_framework.viewsets import GenericViewSet
 
 from dashboard.accounts.models import Role
-from dashboard.api.bodies import MOST_NAMED, refuse_extra_fields
+from dashboard.api.bodies import MOST_NAMED, name_choices, refuse_extra_fields
 from dashboard.api.paging import PageQuery
 from scheduling.models import Policy
 
@@ -69,6 +69,7 @@ class Endpoint(GenericAPIView[Any]):
         serializer: Any = super().get_serializer(*args, **kwargs)
         if "data" in kwargs:
             refuse_extra_fields(serializer, kwargs["data"])
+            name_choices(serializer)
         return serializer
 
     def read_body(self, changing: object = None) -> dict[str, Any]:
@@ -79,6 +80,7 @@ class Endpoint(GenericAPIView[Any]):
     def read_query(self) -> dict[str, Any]:
         assert self.query
         serializer = self.query(data=self.request.query_params)
+        name_choices(serializer)
         serializer.is_valid(raise_exception=True)
         return dict(serializer.validated_data)
 

@@ -1,13 +1,24 @@
 """A field that a request cannot set is an error, not something to pass over."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import islice
 from typing import Any
 
 from rest_framework.exceptions import ValidationError
-from rest_framework.serializers import Serializer
+from rest_framework.serializers import ChoiceField, Serializer
 
 MOST_NAMED = 20  # Of unknown fields or parameters, in one error.
+
+
+def choose_from(values: Iterable[object]) -> str:
+    return f"Choose one of {', '.join(map(str, values))}."
+
+
+def name_choices(serializer: Serializer[Any]) -> None:
+    """The library's error says that a value is wrong, but not which are right."""
+    for field in serializer.fields.values():
+        if isinstance(field, ChoiceField):
+            field.error_messages["invalid_choice"] = choose_from(filter(None, field.choices))
 
 
 def is_sent_back(serializer: Serializer[Any], body: Mapping[str, Any]) -> bool:

@@ -6,11 +6,16 @@ from typing import Any
 from django.core.exceptions import ValidationError as DjangoValidationError
 from django.db import InterfaceError, OperationalError
 from rest_framework import status
-from rest_framework.exceptions import ValidationError
+from rest_framework.exceptions import NotAuthenticated, UnsupportedMediaType, ValidationError
 from rest_framework.response import Response
 from rest_framework.serializers import as_serializer_error
 
 logger = logging.getLogger(__name__)
+
+_ADVICE: dict[type[Exception], str] = {
+    NotAuthenticated: "Send the header `Authorization: Bearer TOKEN`.",
+    UnsupportedMediaType: "Send JSON, with the header `Content-Type: application/json`.",
+}
 
 
 def error_response(error: Exception, context: dict[str, Any]) -> Response:
@@ -21,6 +26,8 @@ def error_response(error: Exception, context: dict[str, Any]) -> Response:
         detail = " ".join(f"{field}: {' '.join(messages)}" for field, messages in errors.items())
         return Response({"detail": detail, "errors": errors}, status.HTTP_400_BAD_REQUEST)
     if response := exception_handler(error, context):
+        if advice := _ADVICE.get(type(error)):
+            response.data["detail"] = f"{response.data['detail']} {advice}"
         return response
     logger.error("An API request failed", exc_info=error, extra={"path": context["request"].path})
     if isinstance(error, OperationalError | InterfaceError):

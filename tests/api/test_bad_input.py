@@ -119,6 +119,21 @@ def test_a_body_saved_with_a_byte_order_mark_is_read(admin):
 def test_a_form_is_415(admin):
     response = admin.client.patch("/api/v1/policy/", "paused=true", "application/x-www-form-urlencoded")
     assert (response.status_code, list(response.json())) == (415, ["detail"])
+    assert "Content-Type: application/json" in response.json()["detail"]
+
+
+@pytest.mark.parametrize(
+    ("method", "route", "body", "advice"),
+    [
+        ("POST", "overrides/", OVERRIDE | {"kind": "hold"}, "kind: Choose one of taint, untaint, protect, silence."),
+        ("GET", "clusters/?state=NotReady", b"", "state: Choose one of not_ready, unknown, degraded, ready."),
+        ("GET", "clusters/?taint_mode=on", b"", "taint_mode: Choose one of observe, manual, enforce."),
+        ("GET", "clusters/{id}/usage/?span=year", b"", "span: Choose one of hour, day, week, month."),
+        ("GET", "history/?after=2030-01-01T00:00:00+00:00", b"", "percent-encode a +"),
+    ],
+)
+def test_an_error_says_what_would_be_right(admin, east, method, route, body, advice):
+    assert advice in admin.send(method, path_of(admin, route), body, 400)["detail"]
 
 
 @pytest.mark.parametrize(
