@@ -18,7 +18,7 @@ def name_choices(serializer: Serializer[Any]) -> None:
     """The library's error says that a value is wrong, but not which are right."""
     for field in serializer.fields.values():
         if isinstance(field, ChoiceField):
-            field.error_messages["invalid_choice"] = choose_from(filter(None, field.choices))
+            field.error_messages = {**field.error_messages, "invalid_choice": choose_from(filter(None, field.choices))}
 
 
 def is_sent_back(serializer: Serializer[Any], body: Mapping[str, Any]) -> bool:
