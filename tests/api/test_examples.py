@@ -1,5 +1,6 @@
 """The examples in docs/api.md, run as they are written."""
 
+import json
 import os
 import re
 import subprocess
@@ -8,14 +9,16 @@ from pathlib import Path
 import pytest
 import yaml
 
+from dashboard.demo import manifests
 from scheduling.models import Cluster, Policy
 from tests.api import rows
 from tests.api.client import token_for
+from tests.fit.builders import cpu, deployment
 
 pytestmark = pytest.mark.real
 
 DOC = (Path(__file__).parents[2] / "docs/api.md").read_text()
-CI_STEP, HOLD = (["sh", "-c", script] for script in re.findall(r"```sh\n(.*?)```", DOC, re.DOTALL))
+CI_STEP, FIT, HOLD = (["sh", "-c", script] for script in re.findall(r"```sh\n(.*?)```", DOC, re.DOTALL))
 (JOB,) = map(yaml.safe_load, re.findall(r"```yaml\n(.*?)```", DOC, re.DOTALL))
 HOOK = JOB["spec"]["template"]["spec"]["containers"][0]["command"]
 
@@ -55,3 +58,17 @@ def test_the_hold_closes_the_hook(run):
     assert not run(HOLD, rows.AWKWARD)[0]
     assert run(HOLD, rows.AWKWARD, token_for("operator"))[0]
     assert not run(HOOK, rows.AWKWARD)[0]
+
+
+def test_the_fit_example_prints_the_clusters_that_take_the_manifest(product, cluster):
+    cluster.api.create(manifests.node("only", cpu="2"))
+    up = product(cluster)
+    up.await_cluster("cluster", state="ready")
+    env = {"PATH": os.environ["PATH"], "SCHEDWATCH_URL": up.url, "SCHEDWATCH_TOKEN": up.tokens["viewer"]}
+
+    def ask(request):
+        manifest = json.dumps(deployment(**cpu(request)))
+        result = subprocess.run(FIT, input=manifest, env=env, capture_output=True, text=True, timeout=60)
+        return result.returncode == 0, result.stdout
+
+    assert [ask(request) for request in ("1", "3", "a typo")] == [(True, "cluster\n"), (False, ""), (False, "")]
