@@ -91,6 +91,7 @@ def _views(chosen: list[Context], sights: list[Sight], now: datetime) -> list[Cl
     memberships: defaultdict[int, list[Membership]] = defaultdict(list)
     doubts: defaultdict[int, list[Finding]] = defaultdict(list)
     views: dict[str, ClusterView] = {}
+    taken = {each.name for each in known}
     for number, (hub, member) in enumerate(members):
         match = matches[number]
         if match.cluster is not None:
@@ -100,9 +101,8 @@ def _views(chosen: list[Context], sights: list[Sight], now: datetime) -> list[Cl
                 ambiguous_member(member.namespace, member.name, match.ambiguity, tainted=member.tainted)
             )
         else:
-            name = name_for_member(
-                hub.name, member.namespace, member.name, member.alias, {*views, *(each.name for each in known)}
-            )
+            name = name_for_member(hub.name, member.namespace, member.name, member.alias, taken)
+            taken.add(name)
             readiness = judge_by_hub(HubReport(hub.name, member.condition, member.message))
             views[name] = ClusterView(name, readiness, now, [(hub.name, member)], problem=NO_CONTEXT)
     for each in known:

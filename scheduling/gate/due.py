@@ -10,7 +10,6 @@ from scheduling.gate.deletes import Delete, new_delete
 from scheduling.gate.passage import Gate
 from scheduling.gate.taints import SetTaint, is_wanted, new_taint
 from scheduling.models import Action, Cluster, Finding, Member, Mode, Outcome, Override, Policy
-from scheduling.rules.hubs import TAINT_KEY
 from scheduling.rules.objects import Volume
 
 
@@ -55,7 +54,7 @@ def taint_changes(gate: Gate, hub: Cluster, policy: Policy) -> list[TaintChange]
             continue
         effect = member.effect if wanted else None
         ends_pretence = not wanted and member.pk in gate.pretended_taints
-        if _effects(member) == ([effect] if effect else []) and not ends_pretence:
+        if member.our_effects == ([effect] if effect else []) and not ends_pretence:
             continue
         action = _explained(member, cluster, effect)
         acts = cluster.taint_mode == Mode.ENFORCE
@@ -70,10 +69,6 @@ def taint_changes(gate: Gate, hub: Cluster, policy: Policy) -> list[TaintChange]
             )
         )
     return sorted(changes, key=lambda change: change.turn)
-
-
-def _effects(member: Member) -> list[str]:
-    return [taint["effect"] for taint in member.taints if taint["key"] == TAINT_KEY]
 
 
 def _explained(member: Member, cluster: Cluster, effect: str | None) -> Action:

@@ -68,8 +68,9 @@ class Gate:
             return settle(action, Outcome.SKIPPED, str(needless)) if action.pk else None
         except Withheld as withheld:
             return self.decline(action, Outcome.WOULD, f"{sentence(action.motive)} {withheld}")
+        except Capped as cap:
+            return self._decline_for_cap(action, cap)
         except Skip as skip:
-            action.capped = isinstance(skip, Capped)
             return self.decline(action, Outcome.SKIPPED, str(skip))
         except KubeError as error:
             self.heed(error)
@@ -107,12 +108,16 @@ class Gate:
     def keep_tries(self, keys: set[Hashable]) -> None:
         self._tries = {key: tries for key, tries in self._tries.items() if key in keys}
 
-    def _lock(self, action: Action) -> None:
+    def lock(self) -> None:
+        """In a transaction that stores results. Raises NotOwner if another worker has taken over."""
+        if self.owner is not None:
+            Cluster.objects.locked_for(self.owner, self.cluster_id)
+
+    def _lock_for(self, action: Action) -> None:
         # Contexts of one cluster share their caps, so they take turns on the first one's row.
         if first := action.target.duplicate_of_id:
             list(Cluster.objects.select_for_update(no_key=True).filter(pk=first).values("pk"))
-        if self.owner is not None:
-            Cluster.objects.locked_for(self.owner, self.cluster_id)
+        self.lock()
         # We may have been frozen, and have the cluster back from a worker that dealt with this action meanwhile.
         untouched = Action.objects.filter(pk=action.pk, outcome=Outcome.PENDING, sent_at=action.sent_at)
         if action.pk and not untouched.exists():
@@ -121,18 +126,27 @@ class Gate:
     def _admit(self, attempt: Attempt) -> None:
         action = attempt.action
         with transaction.atomic():
-            self._lock(action)
+            self._lock_for(action)
             policy = Policy.current()
             attempt.check_stored(policy)
             if self.owner is not None:
-                check_mode(action, Cluster.objects.get(pk=action.cluster_id or 0), policy)
+                check_mode(action, policy)
             action.outcome, action.sent_at = Outcome.PENDING, timezone.now()
             action.save()
 
     def decline(self, action: Action, outcome: Outcome, reason: str) -> Action:
         with transaction.atomic():
-            self._lock(action)
+            self._lock_for(action)
             return settle(action, outcome, reason)
+
+    def _decline_for_cap(self, action: Action, cap: Capped) -> Action:
+        """Skipped in any mode, since `enforce` would not do it either. Only a cap that stands alone alerts."""
+        try:
+            check_mode(action, Policy.current())
+        except (Withheld, Skip) as also:
+            return self.decline(action, Outcome.SKIPPED, f"{cap} {also}")
+        action.capped = True
+        return self.decline(action, Outcome.SKIPPED, str(cap))
 
     def _send(self, attempt: Attempt) -> Action:
         """The outcome of a request is stored whoever owns the cluster by then: only we know it."""

@@ -15,16 +15,16 @@ class Skip(Exception):
 
 
 class Capped(Skip):
-    """The action is due, and only a cap holds it back. People are alerted."""
+    """A cap holds the action back. People are alerted, unless its mode or a pause does too."""
 
 
 class Withheld(Exception):
     """The action is right, but the cluster's mode does not let us carry it out."""
 
 
-def check_mode(action: Action, cluster: Cluster, policy: Policy) -> None:
+def check_mode(action: Action, policy: Policy) -> None:
     field = "cleanup_mode" if action.kind in Action.DELETES else "taint_mode"
-    mode = getattr(cluster, field)
+    mode = Cluster.objects.values_list(field, flat=True).get(pk=action.cluster_id or 0)
     if mode == Mode.OBSERVE or (mode == Mode.MANUAL and action.automatic):
         needed = "enforce" if action.automatic else "manual or enforce"
         raise Withheld(f"Not done: {field} is {mode}. An admin can set it to {needed} under Settings.")

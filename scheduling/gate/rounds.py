@@ -83,7 +83,10 @@ def _give_up_waiting(action: Action, *, answered: bool) -> None:
 
 
 def _change_taints(gate: Gate, changes: list[due.TaintChange], policy: Policy) -> None:
+    deadline = time.monotonic() + policy.stale_after.total_seconds() / 3  # Or the hub's verdicts would go stale.
     for change in changes:
+        if time.monotonic() > deadline:
+            return
         attempt = change.attempt
         if _may_try(gate, change):
             row = _try(gate, change, policy)

@@ -1,15 +1,19 @@
 """Putting our taint on a hub's member and taking it off."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 
-from scheduling.gate.passage import Needless
+from django.db import transaction
+
+from scheduling.gate.passage import Gate, Needless, Throttled
 from scheduling.gate.permits import Capped, Withheld, unsettled
 from scheduling.kube import live
 from scheduling.kube.client import Client
-from scheduling.kube.errors import Refused
+from scheduling.kube.errors import KubeError, Refused
 from scheduling.kube.kinds import MEMBERS
 from scheduling.models import SYSTEM_ACTOR, Action, Cluster, Member, Outcome, Policy
-from scheduling.rules import taints
+from scheduling.rules import objects, taints
+from scheduling.rules.figures import taint_fields
 from scheduling.rules.hubs import TAINT_KEY
 from scheduling.rules.readiness import State
 
@@ -100,7 +104,8 @@ class SetTaint:
 
     def _check_cap(self, policy: Policy) -> None:
         member = self.member
-        rows = list(Member.objects.filter(hub=member.hub_id, flavor=member.flavor))
+        siblings = Member.objects.filter(hub=member.hub_id, flavor=member.flavor).order_by()
+        rows = siblings.values_list("pk", "namespace", "name", "tainted", named=True)
         on_hub = self._on_hub or {(row.namespace, row.name): row.tainted for row in rows}
         in_flight = unsettled(member.hub_id).filter(kind=Action.Kind.TAINT, flavor=member.flavor)
         tainted = {
@@ -111,6 +116,23 @@ class SetTaint:
         percent = policy.max_tainted_percent
         if reason := taints.held_back(members=len(on_hub), tainted=len(tainted), max_tainted_percent=percent):
             raise Capped(reason)
+
+
+def confirm_taints(gate: Gate, hub: Cluster, doubted: list[objects.Member]) -> None:
+    """Store what the hub says of members on which the mirror and the rows disagree. Failing that, the mirror wins."""
+    on_hub: dict[tuple[str, str, str], objects.Member] = {}
+    try:
+        with suppress(Throttled):
+            gate.check_identity(hub)
+            for flavor in {member.flavor for member in doubted}:
+                on_hub |= {each.slim.key: each.slim for each in live.every(gate.client, MEMBERS[flavor])}
+    except KubeError as error:
+        gate.heed(error)
+    with transaction.atomic():
+        gate.lock()
+        for member in doubted:
+            row = hub.members.filter(flavor=member.flavor, namespace=member.namespace, name=member.name)
+            row.update(**taint_fields(on_hub.get(member.key, member)))
 
 
 def took_effect(client: Client, action: Action) -> bool:

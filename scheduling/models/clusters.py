@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from scheduling.models.overrides import Override
 from scheduling.models.policy import Policy
-from scheduling.rules.hubs import FLAVORS, Flavor
+from scheduling.rules.hubs import FLAVORS, TAINT_KEY, Flavor
 from scheduling.rules.readiness import State
 from scheduling.rules.taints import TaintClock
 
@@ -199,6 +199,14 @@ class Member(models.Model):
 
     def __str__(self) -> str:
         return f"{self.namespace}/{self.name}" if self.namespace else self.name
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.flavor, self.namespace, self.name
+
+    @property
+    def our_effects(self) -> list[str]:
+        return [taint["effect"] for taint in self.taints if taint["key"] == TAINT_KEY]
 
     @property
     def hub_flavor(self) -> Flavor:

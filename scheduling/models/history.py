@@ -67,7 +67,7 @@ class Action(Event):
     tries = models.IntegerField(default=1)
     sent_at = models.DateTimeField(null=True, blank=True)  # Set just before the request.
     manifest = models.JSONField(null=True, blank=True)  # Of a deleted object, without anything that may be secret.
-    capped = models.BooleanField(default=False)  # Skipped for a cap, or as a hub's last untainted member.
+    capped = models.BooleanField(default=False)  # Held back only by a cap, or as a hub's last untainted member.
     announced = models.BooleanField(default=False)  # Whether the alert rules have seen its last try. They set it.
 
     class Meta:

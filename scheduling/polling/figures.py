@@ -1,15 +1,17 @@
 """From a snapshot to the rows of nodes, reservations, findings and pending pods."""
 
 import logging
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from datetime import datetime
 from typing import Any
 
 import msgspec
+from django.utils import timezone
 
 from scheduling.models import Cluster, Finding, NamespaceUsage, Node, PendingGroup, Reservation, UsageSample
 from scheduling.polling.rows import Rows
-from scheduling.rules import figures, findings, fit
+from scheduling.rules import figures, findings, fit, objects
 from scheduling.rules.objects import Snapshot
 from scheduling.rules.quantities import LARGEST, Amounts
 from scheduling.rules.usage import Books, NodeBook, keep_books, usage_by_namespace
@@ -28,13 +30,20 @@ class Figures:
     suspects: findings.Suspects
 
     @classmethod
-    def of(cls, snapshot: Snapshot, previous: "Figures | None") -> "Figures":
+    def of(cls, cluster_id: int, snapshot: Snapshot, previous: "Figures | None") -> "Figures":
         if previous and previous.books.snapshot.is_same(snapshot):
             return previous
-        books = keep_books(snapshot, previous.books if previous else None)
+        books = keep_books(snapshot, previous.books if previous else None, _stored_reservations(cluster_id))
         totals = figures.cluster_fields(books) | {"stranded": msgspec.to_builtins(fit.stranded(books))}
         namespaces = usage_by_namespace(books.nodes.values())
         return cls(books, totals, namespaces, _explained(books), findings.Suspects.among(books))
+
+
+def _stored_reservations(cluster_id: int) -> Iterator[objects.Reservation]:
+    """Only as much of each as says what room it holds. Nothing is queried until they are needed."""
+    rows = Reservation.objects.filter(cluster=cluster_id).values("name", "uid", "phase", "node", "allocatable")
+    for row in rows:
+        yield objects.Reservation(**row, created=timezone.now())
 
 
 def _explained(books: Books) -> list[fit.PendingGroup] | None:
@@ -57,7 +66,8 @@ class Tables:
         self._findings: dict[str, Rows[findings.Finding]] = {}
         self._stored: Figures | None = None
         self._sampled_at = UsageSample.objects.filter(**scope).values_list("at", flat=True).last()
-        self.seen_ready = set(Node.objects.filter(**scope).values_list("seen_ready_uid", flat=True))
+        same = Cluster.objects.same_as(Cluster.objects.get(pk=cluster_id))  # A context may have been renamed.
+        self.seen_ready = set(Node.objects.filter(cluster__in=same).values_list("seen_ready_uid", flat=True))
 
     def store(self, current: Figures) -> None:
         if current is self._stored:

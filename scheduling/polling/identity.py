@@ -43,6 +43,7 @@ def point_out_duplicates() -> None:
         *Member.objects.filter(hub__in=heirs).values_list("hub", flat=True),
         *Member.objects.filter(cluster__in=heirs).values_list("cluster", flat=True),
         *_holds().filter(cluster__in=heirs).values_list("cluster", flat=True),
+        *_left_while_due().filter(pk__in=heirs).values_list("pk", flat=True),
     }
     if not changed and not bequeathing:
         return
@@ -59,8 +60,15 @@ def _holds() -> QuerySet[Override]:
     return Override.objects.in_force().filter(kind__in=Override.HOLDS)
 
 
+def _left_while_due() -> QuerySet[Cluster]:
+    return Cluster.objects.filter(has_context=False, taint_due_since__isnull=False)
+
+
 def _hand_over(old: int, heir: int) -> None:
-    """Holds and hub entries are about the cluster, so they follow the context that stands for it. Modes do not."""
+    """A due taint, holds and hub entries are the cluster's, and follow the context that stands for it. Modes do not."""
+    if due_since := _left_while_due().filter(pk=old).values_list("taint_due_since", flat=True).first():
+        Cluster.objects.filter(pk=heir, taint_due_since=None).update(taint_due_since=due_since)
+        Cluster.objects.filter(pk=old).update(taint_due_since=None)
     _holds().filter(cluster=old).update(cluster=heir)
     Member.objects.filter(cluster=old).update(cluster=heir)
     if not Member.objects.filter(hub=heir).exists():
@@ -71,6 +79,9 @@ def _start_afresh(cluster: Cluster, notice: str) -> None:
     fall_back_to_observe(cluster, notice, ("taint_mode", "cleanup_mode"))
     cluster.failing_since = cluster.recovering_since = cluster.taint_due_since = cluster.claims_watched_since = None
     cluster.timers = {}
+    # Rows of a kind that cannot be read stay, and these are another cluster's.
+    cluster.findings.all().delete()
+    cluster.reservations.all().delete()
     left_open = Action.objects.filter(target=cluster, outcome=Outcome.PENDING)
     gate.abandon(left_open, "The context leads to another cluster now")
     # Their taints would go to a hub that nobody chose.

@@ -1,26 +1,41 @@
 """A hub's part of a poll: store its members, link them to clusters, and judge those that have no context."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from datetime import datetime
+from functools import cache
 from typing import Any
 
-import msgspec
 from django.utils import timezone
 
 from scheduling.models import Cluster, Member, Mode, Policy
 from scheduling.polling.verdict import VERDICT_FIELDS, apply_verdict
 from scheduling.rules import objects
+from scheduling.rules.figures import taint_fields
 from scheduling.rules.findings import Finding, ambiguous_member
 from scheduling.rules.matching import KnownCluster, KnownMember, Match, match_members, name_for_member
 from scheduling.rules.readiness import HubReport, judge_by_hub
 
 
+def in_doubt(hub: Cluster, seen: list[objects.Member]) -> list[objects.Member]:
+    """Those whose rows say something else about our taint. The mirror may not show our last write yet."""
+    stored = {row.key: row.our_effects for row in hub.members.all()}
+    return [member for member in seen if member.key in stored and member.our_effects != stored[member.key]]
+
+
 def store_members(
-    hub: Cluster, seen: list[objects.Member] | None, policy: Policy, now: datetime
+    hub: Cluster,
+    seen: list[objects.Member] | None,
+    policy: Policy,
+    now: datetime,
+    doubted: Sequence[objects.Member] = (),
 ) -> list[Finding] | None:
-    """With `seen` None the hub cannot be read: its rows stay, and what it last said counts for nothing."""
+    """With `seen` None the hub cannot be read: its rows stay, and what it last said counts for nothing.
+
+    The taints of the `doubted` are left for the gate to store.
+    """
     hub.members_read_at = None if seen is None else now
-    members = list(hub.members.all()) if seen is None else _link(hub, _sync(hub, seen))
+    members = list(hub.members.all()) if seen is None else _link(hub, _sync(hub, seen, doubted))
     _judge_contextless(hub, members, policy, now)
     if seen is None:
         return None
@@ -54,8 +69,6 @@ def _fields(member: objects.Member) -> dict[str, Any]:
         "servers": list(member.servers),
         "condition": member.condition,
         "message": member.message,
-        "taints": [msgspec.structs.asdict(taint) for taint in member.taints],
-        "tainted": member.tainted,
     }
 
 
@@ -66,17 +79,17 @@ def _update(row: Member, fields: dict[str, Any]) -> None:
         row.save(update_fields=changed)
 
 
-def _sync(hub: Cluster, seen: list[objects.Member]) -> list[Member]:
+def _sync(hub: Cluster, seen: list[objects.Member], doubted: Sequence[objects.Member]) -> list[Member]:
     """Compared with the rows themselves, because the gate and admins write to them too."""
-    rows = {(row.flavor, row.namespace, row.name): row for row in hub.members.all()}
+    rows = {row.key: row for row in hub.members.all()}
+    unsure = {member.key for member in doubted}
     kept = []
     for member in seen:
-        if row := rows.pop((member.flavor, member.namespace, member.name), None):
-            _update(row, _fields(member))
+        fields = _fields(member) | ({} if member.key in unsure else taint_fields(member))
+        if row := rows.pop(member.key, None):
+            _update(row, fields)
         else:
-            row = hub.members.create(
-                flavor=member.flavor, namespace=member.namespace, name=member.name, **_fields(member)
-            )
+            row = hub.members.create(flavor=member.flavor, namespace=member.namespace, name=member.name, **fields)
         kept.append(row)
     for row in rows.values():
         row.delete()
@@ -101,11 +114,12 @@ def _link(hub: Cluster, members: list[Member]) -> list[Member]:
         ],
         known,
     )
+    taken = cache(_taken_names)
     for member in members:
         match, old = matches[member.pk], member.cluster_id
         if match == Match():
             # A cluster whose context was removed keeps its history, and is judged by the hub from now on.
-            match = Match(old if old and old not in stands_for else _stand_in(hub, member))
+            match = Match(old if old and old not in stands_for else _stand_in(hub, member, taken()))
         _update(member, {"cluster_id": match.cluster, "linked_by": match.by, "ambiguity": match.ambiguity})
         if old != match.cluster:
             _leave(old)
@@ -123,11 +137,15 @@ def _known_clusters() -> list[KnownCluster]:
     ]
 
 
-def _stand_in(hub: Cluster, member: Member) -> int:
+def _taken_names() -> set[str]:
     """A member that comes back finds its own history, unless that name was ever a context's."""
     vacant = Cluster.objects.filter(has_context=False, server="", memberships=None)
-    taken = set(Cluster.objects.exclude(pk__in=vacant).values_list("name", flat=True))
+    return set(Cluster.objects.exclude(pk__in=vacant).values_list("name", flat=True))
+
+
+def _stand_in(hub: Cluster, member: Member, taken: set[str]) -> int:
     name = name_for_member(hub.name, member.namespace, member.name, member.alias, taken)
+    taken.add(name)
     fresh = {"has_context": False, "removed_at": None, "taint_mode": Mode.OBSERVE}
     return Cluster.objects.update_or_create(name=name, defaults=fresh)[0].pk
 

@@ -45,7 +45,7 @@ def _poll_once(watch: Watch) -> Iterator[Step]:
         return
     figures = None
     if sight.snapshot:
-        figures = watch.figures = Figures.of(sight.snapshot, watch.figures)
+        figures = watch.figures = Figures.of(watch.cluster_id, sight.snapshot, watch.figures)
     now = timezone.now()
     found = findings.find(figures.books, figures.suspects, now) if figures else {}
 
@@ -53,8 +53,11 @@ def _poll_once(watch: Watch) -> Iterator[Step]:
     with _editing(watch) as cluster:
         _store_figures(cluster, tables, figures, policy, now)
         seen_members = [] if cluster.duplicate_of_id else sight.members
+        is_hub = bool(seen_members and sight.pulse and not sight.pulse.readyz_failure)
+        doubted = members.in_doubt(cluster, seen_members) if seen_members and is_hub else []
+        found["members"] = []
         if seen_members or cluster.members.exists():
-            found["members"] = members.store_members(cluster, seen_members, policy, now)
+            found["members"] = members.store_members(cluster, seen_members, policy, now, doubted)
         for group, each in found.items():
             tables.store_findings(group, each)
         facts = evidence.gather(cluster, sight, figures, watch.waiting, tables.seen_ready, policy, now)
@@ -67,9 +70,10 @@ def _poll_once(watch: Watch) -> Iterator[Step]:
 
     blind = sight.problem or (facts.readyz_failure and "its API server is not ready")
     cleanup = not blind and any(finding.deletable for finding in found.get("claims") or ())
-    is_hub = bool(seen_members) and not facts.readyz_failure
     if cleanup or is_hub or Action.objects.filter(target=cluster, outcome=Outcome.PENDING).exists():
         yield Step.WILL_WAIT
+        if doubted:
+            gate.confirm_taints(watch.gate, cluster, doubted)
         gate.carry_out_due(watch.gate, cluster, policy, blind=blind, cleanup=cleanup, is_hub=is_hub)
 
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from msgspec import to_builtins
+from msgspec import structs, to_builtins
 
-from scheduling.rules.objects import Pod
+from scheduling.rules.objects import Member, Pod
 from scheduling.rules.quantities import Amounts, gpus
 from scheduling.rules.readiness import pressures
 from scheduling.rules.reservations import Balance, claim_of, due_at
@@ -74,6 +74,10 @@ def reservation_fields(balance: Balance) -> Fields:
         "reported_owners": sorted(f"{owner.namespace}/{owner.name}" for owner in reservation.reported_owners),
         "expires_at": due_at(reservation),
     }
+
+
+def taint_fields(member: Member) -> Fields:
+    return {"taints": [structs.asdict(taint) for taint in member.taints], "tainted": member.tainted}
 
 
 def headline(amounts: Amounts) -> dict[str, int]:

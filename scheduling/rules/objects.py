@@ -172,9 +172,17 @@ class Member(Slim, frozen=True, kw_only=True):
     taints: tuple[Taint, ...] = ()
 
     @property
+    def key(self) -> tuple[str, str, str]:
+        return self.flavor, self.namespace, self.name
+
+    @property
+    def our_effects(self) -> list[str]:
+        return [taint.effect for taint in self.taints if taint.key == TAINT_KEY]
+
+    @property
     def tainted(self) -> bool:
         """Whether it carries our taint."""
-        return any(taint.key == TAINT_KEY for taint in self.taints)
+        return bool(self.our_effects)
 
 
 class Unreadable(Slim, frozen=True, kw_only=True):

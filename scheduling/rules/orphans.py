@@ -1,6 +1,6 @@
 """Orphans: unscheduled pods that name a missing claim. Each rule gives a reason to leave the pod alone, or nothing."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from scheduling.rules.objects import PROTECT_ANNOTATION, Pod
@@ -63,10 +63,10 @@ def set_objection(pod: Pod, statefulset: StatefulSet | None) -> str:
     return ""
 
 
-def pods_ahead(pod: Pod, statefulset: StatefulSet) -> list[str]:
+def pods_ahead(pod: Pod, statefulset: StatefulSet) -> Iterator[str]:
     """The pods that must be Ready before the set would make this one again."""
     lower = range(statefulset.first_ordinal, ordinal(pod) or 0) if statefulset.ordered else ()
-    return [f"{statefulset.name}-{number}" for number in lower]
+    return (f"{statefulset.name}-{number}" for number in lower)
 
 
 def pod_objection(pod: Pod | None, uid: str) -> str:

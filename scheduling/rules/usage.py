@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import chain
 
-from scheduling.rules.objects import Node, Pod, Snapshot
+from scheduling.rules.objects import Node, Pod, Reservation, Snapshot
 from scheduling.rules.quantities import Amounts, minus, total
 from scheduling.rules.reservations import Balance, balance
 
@@ -41,8 +41,11 @@ class Capacity:
     free: Amounts  # Only what new pods could get: nothing from nodes that are cordoned, not Ready or overfull.
 
 
-def keep_books(snapshot: Snapshot, previous: Books | None = None) -> Books:
-    """Work out each node's usage. A node whose inputs equal those in `previous` keeps the book made from them."""
+def keep_books(snapshot: Snapshot, previous: Books | None = None, last_known: Iterable[Reservation] = ()) -> Books:
+    """Work out each node's usage. A node whose inputs equal those in `previous` keeps the book made from them.
+
+    `last_known` stands in for reservations that cannot be read, where there are no previous books to take them from.
+    """
     pods_by_node: defaultdict[str, list[Pod]] = defaultdict(list)
     for pod in snapshot.pods.values():
         pods_by_node[pod.node].append(pod)
@@ -51,7 +54,8 @@ def keep_books(snapshot: Snapshot, previous: Books | None = None) -> Books:
     reservations = snapshot.reservations
     if reservations is None:
         # A failed read does not free the room that they hold.
-        reservations = {name: old.reservation for name, old in previous.balances.items()} if previous else {}
+        known = (old.reservation for old in previous.balances.values()) if previous else last_known
+        reservations = {each.name: each for each in known}
     balances = {name: balance(each, pods_by_node.get(each.node, ())) for name, each in reservations.items()}
     balances_by_node: defaultdict[str, list[Balance]] = defaultdict(list)
     for each in balances.values():

@@ -7,7 +7,7 @@ from dashboard.demo import manifests as m
 from scheduling.alerts import raise_due
 from scheduling.models import Alert, Cluster
 from tests.alerts.receivers import SECRET
-from tests.support.rig import make_orphan, set_modes
+from tests.support.rig import history, make_orphan, set_modes, set_policy
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.real
@@ -53,3 +53,13 @@ def test_a_cap_alerts_a_delete_is_a_notice_and_the_button_tests_each_channel(pro
     shown = running.send("GET", "alerts/channels/")
     assert [each["scheme"] for each in shown["results"]] == ["json", "json", "", "json"]
     assert SECRET not in f"{shown} {running.list('alerts')} {page.content()} {running.child.output()}"
+
+
+def test_a_cap_pages_nobody_about_a_cluster_that_is_only_observed(rig, hub):
+    hub.api.create(m.member("karmada", "only", ready=False))
+    make_orphan(hub)
+    set_policy(max_deletes_per_hour=0)
+    worker = rig(hub)
+    worker.poll_until(lambda: len(history(outcome="skipped")) == 2)
+    raise_due()
+    assert not Alert.objects.exists()

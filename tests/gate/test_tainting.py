@@ -1,6 +1,8 @@
 """Taints on real API servers that serve the three hubs' APIs. Each "must not act" case asserts on what the hub got."""
 
+import time
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 from django.core.exceptions import ValidationError
@@ -10,10 +12,13 @@ from dashboard.demo import manifests as m
 from dashboard.demo.plane import Context
 from dashboard.services.overrides import end_override, place_override
 from dashboard.services.settings import change_member
+from scheduling.gate import rounds
 from scheduling.kube.pacing import Pace
 from scheduling.models import Action, Cluster, Finding, Member, Override
+from scheduling.polling.identity import point_out_duplicates
 from scheduling.rules.hubs import FLAVORS, TAINT_KEY
 from tests.support.rig import changes_sent, history, poll_once, set_modes, set_policy, status
+from tests.support.waiting import eventually
 
 pytestmark = [pytest.mark.real, pytest.mark.both_databases]
 
@@ -462,3 +467,92 @@ def test_two_entries_that_disagree_give_one_steady_verdict(fleet, lab):
     before = states.count()
     fleet.worker.poll(times=2)
     assert (status("cluster").state, states.count()) == ("not_ready", before)
+
+
+def delay_the_hubs_watch(fleet):
+    delay = fleet.to_hub.stall("GET", "karmada.*watch=")
+    fleet.to_hub.drop_connections("karmada.*watch=")
+    eventually(lambda: delay.hits)
+
+
+def is_shown_tainted(fleet):
+    poll_once(fleet.worker.watch("hub"))
+    member = Member.objects.get(name="east")
+    assert member.tainted == any(taint["key"] == TAINT_KEY for taint in member.taints)
+    return member.tainted
+
+
+def test_a_slow_watch_neither_hides_our_write_nor_delays_the_next(fleet):
+    delay_the_hubs_watch(fleet)
+    hold("taint")
+    assert [is_shown_tainted(fleet) for _ in range(3)] == [True] * 3
+    hold("untaint")
+    assert not is_shown_tainted(fleet)
+    assert fleet.patches() == [("east", 200)] * 2
+
+
+def test_a_taint_that_is_erased_behind_a_slow_watch_comes_back(fleet):
+    delay_the_hubs_watch(fleet)
+    hold("taint")
+    assert is_shown_tainted(fleet)
+    fleet.set_taints()
+    assert is_shown_tainted(fleet)
+    assert (set(fleet.taints()), fleet.patches()) == ({TAINT_KEY}, [("east", 200)] * 2)
+
+
+@pytest.mark.parametrize("refusal", [{"status": 403}, {"status": 429, "retry_after": 300}])
+def test_the_mirror_has_the_last_word_on_a_hub_that_refuses_a_second_look(fleet, refusal):
+    set_policy(paused=True)
+    refused = fleet.to_hub.answer("GET", r"karmada.*/clusters\?limit", **refusal)
+    for keys in ((TAINT_KEY,), ()):
+        fleet.set_taints(*keys)
+        fleet.await_taint(bool(keys))
+    assert refused.hits == (1 if "retry_after" in refusal else 2)
+
+
+@pytest.mark.parametrize("obstacle", ["observe", "manual", "paused"])
+def test_a_cap_is_not_blamed_alone_for_what_would_not_be_done_anyway(fleet, obstacle):
+    hold("taint", "c")
+    fleet.await_taint(name="c")
+    set_policy(paused=obstacle == "paused")
+    set_modes("b", taint_mode="enforce" if obstacle == "paused" else obstacle)
+    fleet.hub_says(False, "b")
+    held = Action.objects.get(name="b")
+    assert (held.outcome, held.capped) == ("skipped", False)
+    assert all(words in held.reason for words in ("cap is reached", obstacle))
+
+    set_policy(paused=False)
+    set_modes("b", taint_mode="enforce")
+    fleet.worker.poll()
+    assert Action.objects.filter(name="b", capped=True).count() == 1
+
+
+def test_a_long_list_of_taints_leaves_its_end_to_the_next_poll(fleet, monkeypatch):
+    clock = SimpleNamespace(monotonic=lambda: time.monotonic() + 20 * len(fleet.to_hub.requests("PATCH")))
+    monkeypatch.setattr(rounds, "time", clock)
+    hold("taint", "b"), hold("taint", "c")
+    for sent in (1, 2):
+        poll_once(fleet.worker.watch("hub"))
+        assert len(fleet.patches()) == sent
+
+
+def test_an_outage_goes_on_when_its_context_is_renamed(fleet, lab):
+    fleet.nodes_ready(False)
+    fleet.await_taint()
+    set_policy(taint_after_seconds=180, untaint_after_seconds=120)
+    use_contexts(fleet, lab, Context(fleet.cluster, name="renamed"), as_before(fleet)[1])
+    assert fleet.worker.await_state("renamed", "not_ready").accepting_work is False
+    set_policy(untaint_after_seconds=0)
+    for name in ("n1", "n2"):
+        fleet.cluster.api.set_status(m.node(name), m.node_status(True))
+    assert fleet.worker.await_state("renamed", "ready").accepting_work is True
+    point_out_duplicates()
+    assert status("renamed").accepting_work is True
+
+
+def test_a_hubs_findings_pass_with_its_members_to_the_first_context(fleet, lab):
+    fleet.join("twin", server=fleet.to_cluster.url)
+    use_contexts(fleet, lab, as_before(fleet)[0], Context(fleet.hub, name="second"))
+    fleet.worker.poll_until(lambda: Finding.objects.filter(cluster__name="second").count() == 2)
+    use_contexts(fleet, lab, *as_before(fleet), Context(fleet.hub, name="second"))
+    assert [each.cluster.name for each in Finding.objects.all()] == ["hub", "hub"]

@@ -311,3 +311,24 @@ def test_the_first_poll_does_not_wait_for_an_optional_kind_that_hangs(worker, pr
     with closing(mirror.Mirror(worker.watch("cluster").context, 3600, loaded.set)) as new:
         assert loaded.wait(20)
         assert "not finished" in new.look().unread["storage_classes"]
+
+
+def test_reservations_that_cannot_be_read_keep_their_room_across_a_restart(worker, rig, cluster, proxy):
+    batch = cluster.api.create(m.reservation("batch", node="n1", requests={"cpu": "4"}))
+    worker.poll_until(lambda: used_cpu() == 5000)
+    worker.keeper.stop()
+    proxy.answer("GET", "/reservations", status=500)
+    cluster.api.create(m.pod("owner", node="n1", requests={"cpu": "1"}, annotations=m.charged_to(batch)))
+    rig(Context(cluster, server=proxy.url), name="another").poll_until(lambda: Node.objects.get().pod_count == 2)
+    assert (used_cpu(), Node.objects.get().reserved["cpu"], status("cluster").reserved["cpu"]) == (5000, 3000, 3000)
+
+
+def test_what_cannot_be_read_in_another_cluster_is_not_taken_from_the_first(worker, lab, cluster, hub, make_proxy):
+    cluster.api.create(m.reservation("batch", node="n1"))
+    make_orphan(cluster)
+    worker.poll_until(lambda: Reservation.objects.exists() and ("missing_claim", "db-0") in found())
+    elsewhere = make_proxy(hub)
+    elsewhere.answer("GET", "/persistentvolumeclaims", status=403)
+    lab.kubeconfig(worker.kubeconfig, [Context(hub, name="cluster", server=elsewhere.url)])
+    worker.poll_until(lambda: not Node.objects.exists())
+    assert (found(), Reservation.objects.count()) == (set(), 0)
