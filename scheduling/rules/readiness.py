@@ -11,7 +11,10 @@ from scheduling.rules.words import counted, sentence, some
 
 DEFAULT_MIN_READY_PERCENT = 50
 STARTING_FOR = timedelta(minutes=15)
-_CONTROL_PLANE_TAINTS = {"node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"}
+# The last two are Rancher's.
+_CONTROL_PLANE_TAINTS = {
+    f"node-role.kubernetes.io/{role}" for role in ("control-plane", "master", "controlplane", "etcd")
+}
 _REMOVAL_TAINTS = {"karpenter.sh/disrupted", "ToBeDeletedByClusterAutoscaler"}
 _PRESSURES = ("MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable")
 

@@ -45,6 +45,17 @@ CASES = {
         "not_ready",
         "1 of 1",
     ),
+    "nor do Rancher's control plane and etcd nodes": (
+        Evidence(
+            nodes=[
+                *nodes(3, taint="node-role.kubernetes.io/controlplane"),
+                *nodes(3, taint="node-role.kubernetes.io/etcd"),
+                *nodes(2, "False"),
+            ]
+        ),
+        "not_ready",
+        "2 of 2",
+    ),
     "nodes being removed": (
         Evidence(
             nodes=[
