@@ -87,6 +87,7 @@ def written(name: str, amount: int) -> str:
         for suffix, size in reversed(_BINARY.items()):
             if abs(amount) >= size:
                 return f"{_trimmed(amount / size, 2)} {suffix}"
+        return f"{amount} B" if amount else "0"
     return str(amount)
 
 

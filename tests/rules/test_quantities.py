@@ -78,6 +78,7 @@ def test_written_cpu_reads_back_exactly(millicores):
         ("cpu", 0, "0"),
         ("cpu", 20_000, "20"),
         ("memory", 3 * 2**29, "1.5 Gi"),
+        ("memory", 512, "512 B"),
         ("pods", 2048, "2048"),
     ],
 )
