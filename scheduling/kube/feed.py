@@ -5,7 +5,7 @@ import random
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 
 from scheduling.kube import wire
@@ -98,45 +98,74 @@ class Feed:
     def _list(self) -> None:
         version = ""
 
-        def items(progress: Callable[[], None]) -> Iterator[tuple[str, Any]]:
+        def items() -> Iterator[tuple[str, Any]]:
             nonlocal version
-            for page in pages(self._client, self.kind):
-                version = page.metadata.resource_version
-                progress()
-                for raw in page.items or ():
-                    identity, item = self.kind.read(raw)
-                    yield identity.key, item
+            turn = _POD_LISTS.hold() if self.kind is PODS else nullcontext(lambda: None)
+            with self._watch_meanwhile(), turn as progress:
+                for page in pages(self._client, self.kind):
+                    version = page.metadata.resource_version
+                    progress()
+                    for raw in page.items or ():
+                        identity, item = self.kind.read(raw)
+                        yield identity.key, item
 
-        with _POD_LISTS.hold() if self.kind is PODS else nullcontext(lambda: None) as progress:
-            self.store.replace(items(progress))
+        self.store.replace(items())
         self._version = version
         self._relist_at = time.monotonic() + RELIST_SECONDS * random.uniform(0.75, 1.25)
         self._confirm()
         self._listed = True
 
+    @contextmanager
+    def _watch_meanwhile(self) -> Iterator[None]:
+        """A large cluster's routine list of pods can take longer than its data stays fresh."""
+        applying, listed = threading.Lock(), threading.Event()
+
+        def watch(version: str) -> None:
+            with suppress(KubeError):  # The data then ages until the list ends.
+                while not listed.wait(1):
+                    with self._events(version) as events:
+                        for event in events:
+                            with applying:
+                                if listed.is_set():
+                                    return
+                                version = self._take_event(event) or version
+
+        if self.kind is PODS and self._version:
+            threading.Thread(target=watch, args=(self._version,), name="pods meanwhile", daemon=True).start()
+        try:
+            yield
+        finally:
+            with applying:
+                listed.set()
+
     def _watch(self) -> None:
+        with self._events(self._version) as events:
+            # Only now is an error over: being allowed to list does not show that we may watch.
+            self._watching, self._error = True, ""
+            caught_up = time.monotonic()
+            for event in events:
+                if self.kind in _GATHERED and time.monotonic() - caught_up > _IDLE_SECONDS:
+                    # Waking up costs more than a change does, so let the next few gather.
+                    self._stopped.wait(self._pace.gather_seconds)
+                self._version = self._take_event(event) or self._version
+                caught_up = time.monotonic()
+        self._watching = False
+
+    @contextmanager
+    def _events(self, version: str) -> Iterator[Iterator[wire.Event]]:
         seconds = self._pace.watch_seconds
         query = {
             "watch": "true",
-            "resourceVersion": self._version,
+            "resourceVersion": version,
             "allowWatchBookmarks": "true",
             "timeoutSeconds": str(seconds),
         }
         with self._client.stream(self.kind.path(), query=query, timeout=seconds + 5) as lines:
-            # Only now is an error over: being allowed to list does not show that we may watch.
-            self._watching, self._error = True, ""
             self._confirm()
-            caught_up = time.monotonic()
-            for line in lines:
-                if self.kind in _GATHERED and time.monotonic() - caught_up > _IDLE_SECONDS:
-                    # Waking up costs more than a change does, so let the next few gather.
-                    self._stopped.wait(self._pace.gather_seconds)
-                self._take_event(parsed(storable(line), wire.Event))
-                self._confirm()
-                caught_up = time.monotonic()
-        self._watching = False
+            yield (parsed(storable(line), wire.Event) for line in lines)
 
-    def _take_event(self, event: wire.Event) -> None:
+    def _take_event(self, event: wire.Event) -> str:
+        """Returns the version that it brings us to."""
         if event.type == "ERROR":
             failure = parsed(event.object, wire.Failure)
             raise Refused(failure.code, f"the watch ended with {failure.code}: {failure.message[:300]}")
@@ -145,4 +174,5 @@ class Feed:
         else:
             identity, item = self.kind.read(event.object)
             self.store.apply(identity.key, None if event.type == "DELETED" else item)
-        self._version = identity.resource_version or self._version
+        self._confirm()
+        return identity.resource_version

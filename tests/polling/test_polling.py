@@ -14,6 +14,7 @@ from dashboard.demo import crds
 from dashboard.demo import manifests as m
 from dashboard.demo.plane import Context
 from scheduling.kube import kinds, mirror
+from scheduling.kube.pacing import Pace
 from scheduling.models import Cluster, Event, Finding, Node, PendingGroup, Reservation, UsageSample
 from scheduling.polling import figures
 from tests.support.rig import make_orphan, set_modes, status
@@ -146,6 +147,24 @@ def test_an_expired_watch_lists_again_without_going_blind(rig, cluster, proxy):
     worker = rig(Context(cluster, server=proxy.url))
     worker.poll_until(lambda: len(proxy.requests("GET", POD_WATCH)) == 2)
     assert len(proxy.requests("GET", POD_LIST)) == 2
+    assert not Event.objects.filter(kind="unknown").exists()
+
+
+def test_changes_keep_arriving_while_a_routine_list_is_slow(rig, cluster, proxy, monkeypatch):
+    monkeypatch.setattr(Pace, "watch_seconds", 1)
+    worker = rig(Context(cluster, server=proxy.url))
+    worker.poll()
+    slow = proxy.stall("GET", POD_LIST)
+    worker.watch("cluster").mirror._feeds["pods"]._relist_at = 0
+    worker.poll_until(lambda: len(proxy.requests("GET", POD_LIST)) == 2)
+    cluster.api.create(m.pod("q", node="n1", requests={"cpu": "2"}))
+    worker.poll_until(lambda: used_cpu() == 3000, timeout=20)
+    assert len(proxy.requests("GET", POD_LIST)) == 2
+
+    slow.remove()
+    worker.poll_until(lambda: "pods meanwhile" not in {thread.name for thread in threading.enumerate()})
+    cluster.api.delete(m.pod("p"))
+    worker.poll_until(lambda: used_cpu() == 2000)
     assert not Event.objects.filter(kind="unknown").exists()
 
 
