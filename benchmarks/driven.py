@@ -36,7 +36,6 @@ def _serve(kubeconfig: str) -> None:
     from dashboard.cli.database import open_database
 
     open_database(migrate=True)
-    import kubernetes.config  # noqa: F401 (a running worker has loaded it long ago)
     from django.db import connection
 
     from scheduling import polling

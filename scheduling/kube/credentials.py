@@ -19,6 +19,8 @@ from urllib.parse import quote
 from weakref import WeakValueDictionary
 
 import msgspec
+from kubernetes.config import ConfigException
+from kubernetes.config.kube_config import KubeConfigLoader
 from msgspec.structs import replace
 
 from scheduling.kube.context import Context
@@ -138,10 +140,6 @@ def _identity(cluster: Cluster, user: User, grant: Grant | None) -> Identity:
 
 
 def _load(cluster: Cluster, user: User, folder: str) -> Any:
-    # Imported on first use: it takes longer than the rest of a command's start.
-    from kubernetes.config import ConfigException
-    from kubernetes.config.kube_config import KubeConfigLoader
-
     config = {
         "clusters": [{"name": "only", "cluster": msgspec.to_builtins(cluster)}],
         "users": [{"name": "only", "user": {"password": "", **msgspec.to_builtins(user)}}],

@@ -7,6 +7,7 @@ import ssl
 from typing import Any
 from urllib.parse import unquote
 
+from requests.utils import get_environ_proxies  # Knows address ranges in NO_PROXY, as kubectl does.
 from urllib3.connection import HTTPConnection, HTTPSConnection, ProxyConfig
 from urllib3.util import Url, make_headers, parse_url
 
@@ -109,8 +110,6 @@ class Route:
 
 
 def _proxy_from_environment(server: Url) -> str:
-    from requests.utils import get_environ_proxies  # Knows address ranges in NO_PROXY, as kubectl does.
-
     return "" if is_loopback(str(server.host)) else get_environ_proxies(server.url).get(str(server.scheme), "")
 
 

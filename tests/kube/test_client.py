@@ -1,6 +1,8 @@
 import gzip
 import json
 import socket
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -238,3 +240,9 @@ def test_proxy_variables_choose_the_route(monkeypatch, host, proxied):
     monkeypatch.setenv("https_proxy", "127.0.0.1:3128")
     monkeypatch.setenv("no_proxy", ".corp.example,192.0.2.0/24")
     assert str(Route(Cluster(server=f"https://{host}"))) == f"{host}:443" + " through proxy 127.0.0.1:3128" * proxied
+
+
+def test_a_probe_thread_has_no_large_package_left_to_import():
+    """Two threads that import `requests` at once can each get half of it."""
+    code = "import sys, scheduling.kube.client; print({'requests', 'kubernetes.config'} - sys.modules.keys())"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
