@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 # After an etcd restore a watch can stay open and silent for good. Only a new list cures that.
 RELIST_SECONDS = 3600
 _IDLE_SECONDS = 0.02
-_GATHERED = (NODES, PODS)  # Not a hub's members: the poll after our own write must already see it.
+_GATHERED = (NODES, PODS)  # Not a hub's members: a poll that misses our own write has to list the hub.
 _POD_LISTS = Slots(count=4, patience_seconds=1)
 
 

@@ -1,7 +1,6 @@
 """A hub's part of a poll: store its members, link them to clusters, and judge those that have no context."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from datetime import datetime
 from functools import cache
 from typing import Any
@@ -17,33 +16,26 @@ from scheduling.rules.matching import KnownCluster, KnownMember, Match, match_me
 from scheduling.rules.readiness import HubReport, judge_by_hub
 
 
-def in_doubt(hub: Cluster, seen: list[objects.Member]) -> list[objects.Member]:
-    """Those whose rows say something else about our taint. The mirror may not show our last write yet."""
-    stored = {row.key: row.our_effects for row in hub.members.all()}
-    return [member for member in seen if member.key in stored and member.our_effects != stored[member.key]]
-
-
 def store_members(
-    hub: Cluster,
-    seen: list[objects.Member] | None,
-    policy: Policy,
-    now: datetime,
-    doubted: Sequence[objects.Member] = (),
-) -> list[Finding] | None:
-    """With `seen` None the hub cannot be read: its rows stay, and what it last said counts for nothing.
+    hub: Cluster, seen: list[objects.Member] | None, policy: Policy, now: datetime, *, can_confirm: bool = False
+) -> tuple[list[Finding] | None, list[objects.Member]]:
+    """Returns the findings, and the members whose taints are left for the gate to confirm.
 
-    The taints of the `doubted` are left for the gate to store.
+    With `seen` None the hub cannot be read: its rows stay, and what it last said counts for nothing.
     """
     hub.members_read_at = None if seen is None else now
-    members = list(hub.members.all()) if seen is None else _link(hub, _sync(hub, seen, doubted))
-    _judge_contextless(hub, members, policy, now)
     if seen is None:
-        return None
-    return [
+        _judge_contextless(hub, list(hub.members.all()), policy, now)
+        return None, []
+    rows, doubted = _sync(hub, seen, can_confirm=can_confirm)
+    members = _link(hub, rows)
+    _judge_contextless(hub, members, policy, now)
+    found = [
         ambiguous_member(member.namespace, member.name, member.ambiguity, tainted=member.tainted)
         for member in members
         if member.ambiguity
     ]
+    return found, doubted
 
 
 def _judge_contextless(hub: Cluster, members: list[Member], policy: Policy, now: datetime) -> None:
@@ -79,14 +71,17 @@ def _update(row: Member, fields: dict[str, Any]) -> None:
         row.save(update_fields=changed)
 
 
-def _sync(hub: Cluster, seen: list[objects.Member], doubted: Sequence[objects.Member]) -> list[Member]:
+def _sync(hub: Cluster, seen: list[objects.Member], *, can_confirm: bool) -> tuple[list[Member], list[objects.Member]]:
     """Compared with the rows themselves, because the gate and admins write to them too."""
     rows = {row.key: row for row in hub.members.all()}
-    unsure = {member.key for member in doubted}
-    kept = []
+    kept, doubted = [], []
     for member in seen:
-        fields = _fields(member) | ({} if member.key in unsure else taint_fields(member))
-        if row := rows.pop(member.key, None):
+        row, fields = rows.pop(member.key, None), _fields(member)
+        if row and can_confirm and row.our_effects != member.our_effects:
+            doubted.append(member)  # The mirror may not show our last write yet.
+        else:
+            fields |= taint_fields(member)
+        if row:
             _update(row, fields)
         else:
             row = hub.members.create(flavor=member.flavor, namespace=member.namespace, name=member.name, **fields)
@@ -94,7 +89,7 @@ def _sync(hub: Cluster, seen: list[objects.Member], doubted: Sequence[objects.Me
     for row in rows.values():
         row.delete()
         _leave(row.cluster_id)
-    return kept
+    return kept, doubted
 
 
 def _link(hub: Cluster, members: list[Member]) -> list[Member]:

@@ -16,6 +16,7 @@ from scheduling.polling.figures import Figures, Tables
 from scheduling.polling.verdict import apply_verdict, follows_gap
 from scheduling.polling.watch import Watch
 from scheduling.rules import findings
+from scheduling.rules.objects import Member
 from scheduling.rules.readiness import judge
 
 _COLUMNS = [field.attname for field in Cluster._meta.concrete_fields]
@@ -54,10 +55,10 @@ def _poll_once(watch: Watch) -> Iterator[Step]:
         _store_figures(cluster, tables, figures, policy, now)
         seen_members = [] if cluster.duplicate_of_id else sight.members
         is_hub = bool(seen_members and sight.pulse and not sight.pulse.readyz_failure)
-        doubted = members.in_doubt(cluster, seen_members) if seen_members and is_hub else []
+        doubted: list[Member] = []
         found["members"] = []
         if seen_members or cluster.members.exists():
-            found["members"] = members.store_members(cluster, seen_members, policy, now, doubted)
+            found["members"], doubted = members.store_members(cluster, seen_members, policy, now, can_confirm=is_hub)
         for group, each in found.items():
             tables.store_findings(group, each)
         facts = evidence.gather(cluster, sight, figures, watch.waiting, tables.seen_ready, policy, now)
