@@ -2,11 +2,10 @@
 
 import argparse
 import sys
-from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from dashboard.cli import UsageError
-from scheduling.kube.kubeconfig import Catalog, Context
+from scheduling.kube.kubeconfig import Catalog, Context, Listing
 
 HOW_TO_CONNECT = (
     "Pass --kubeconfig PATH, set KUBECONFIG or create ~/.kube/config: each context is a cluster.\n"
@@ -45,6 +44,10 @@ def _seconds(text: str) -> int:
 
 def catalog(args: argparse.Namespace) -> Catalog:
     """The chosen clusters, of which there is at least one."""
+    return _opened(args)[0]
+
+
+def _opened(args: argparse.Namespace) -> tuple[Catalog, Listing]:
     if "" in args.kubeconfig:
         # Usually an unset shell variable. Falling back to the default would reach clusters that nobody chose.
         raise UsageError("--kubeconfig is empty")
@@ -56,7 +59,7 @@ def catalog(args: argparse.Namespace) -> Catalog:
         raise UsageError("\n".join((problems or ["found no cluster"]) + advice))
     for problem in problems:
         print(f"schedwatch: {problem}", file=sys.stderr)
-    return chosen
+    return chosen, listing
 
 
 class Choice(NamedTuple):
@@ -66,10 +69,9 @@ class Choice(NamedTuple):
 
 def choose(args: argparse.Namespace) -> Choice:
     """For a command that looks once. Unlike a server, it cannot wait for a context to appear."""
-    listing = catalog(args).read()
-    for pattern in args.context:
-        if not any(name == pattern or fnmatchcase(name, pattern) for name in listing.contexts):
-            raise UsageError("Each --context must match. `schedwatch check` lists the contexts.")
+    _, listing = _opened(args)
+    if listing.unmatched:
+        raise UsageError("Each --context must match. `schedwatch check` lists the contexts.")
     return Choice(list(listing.contexts.values()), whole=bool(args.context) or not listing.problems)
 
 

@@ -23,6 +23,7 @@ _LEFTOVERS = ("~", ".bak", ".lock", ".orig", ".swp", ".tmp")
 class Listing:
     contexts: dict[str, Context]
     problems: list[str]
+    unmatched: tuple[str, ...] = ()  # Patterns that chose no context. Each is among the problems too.
 
 
 class Catalog:
@@ -45,7 +46,7 @@ class Catalog:
             changes = [file.refresh() for file in self._files.values()]
             if any(changes) or found != self._found:
                 self._found, self._listing = found, self._list(found)
-            return Listing(dict(self._listing.contexts), list(self._listing.problems))
+            return Listing(dict(self._listing.contexts), list(self._listing.problems), self._listing.unmatched)
 
     def _find(self) -> "_Found":
         found = _Found([], set(), [])
@@ -91,13 +92,16 @@ class Catalog:
     def _choose(self, contexts: dict[str, Context], problems: list[str]) -> Listing:
         if not self._patterns:
             return Listing(contexts, problems)
-        chosen = set()
+        chosen, unmatched = set(), []
         for pattern in self._patterns:
             names = [pattern] if pattern in contexts else [name for name in contexts if fnmatchcase(name, pattern)]
             if not names:
+                unmatched.append(pattern)
                 problems.append(f'no context matches "{pattern}"')
             chosen.update(names)
-        return Listing({name: context for name, context in contexts.items() if name in chosen}, problems)
+        return Listing(
+            {name: context for name, context in contexts.items() if name in chosen}, problems, tuple(unmatched)
+        )
 
 
 @dataclass(frozen=True, slots=True)
