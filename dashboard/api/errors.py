@@ -4,11 +4,12 @@ import logging
 from typing import Any
 
 from django.core.exceptions import ValidationError as DjangoValidationError
-from django.db import InterfaceError, OperationalError
 from rest_framework import status
 from rest_framework.exceptions import NotAuthenticated, UnsupportedMediaType, ValidationError
 from rest_framework.response import Response
 from rest_framework.serializers import as_serializer_error
+
+from dashboard.middleware import DATABASE_DOWN
 
 logger = logging.getLogger(__name__)
 
@@ -30,7 +31,7 @@ def error_response(error: Exception, context: dict[str, Any]) -> Response:
             response.data["detail"] = f"{response.data['detail']} {advice}"
         return response
     logger.error("An API request failed", exc_info=error, extra={"path": context["request"].path})
-    if isinstance(error, OperationalError | InterfaceError):
+    if isinstance(error, DATABASE_DOWN):
         return Response({"detail": "The database does not answer. Try again."}, status.HTTP_503_SERVICE_UNAVAILABLE)
     return Response({"detail": "Schedwatch failed. Its log has the cause."}, status.HTTP_500_INTERNAL_SERVER_ERROR)
 

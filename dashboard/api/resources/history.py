@@ -76,10 +76,7 @@ class AskedActionSerializer(ActionSerializer):
 
 class DeleteSerializer(serializers.Serializer[Any]):
     cluster = ClusterName()
-    kind = serializers.ChoiceField(
-        [kind.value for kind in Action.DELETES],
-        error_messages={"invalid_choice": "Choose delete_pod or delete_reservation. Taints are held by overrides."},
-    )
+    kind = serializers.ChoiceField([kind.value for kind in Action.DELETES])
     namespace = serializers.CharField(required=False, allow_blank=True, max_length=LONGEST_NAME, help_text="Of a pod.")
     name = serializers.CharField(max_length=LONGEST_NAME)
     uid = serializers.CharField(

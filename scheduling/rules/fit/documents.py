@@ -19,8 +19,12 @@ T = TypeVar("T")
 
 # JSON spells an emoji as two escapes, which YAML refuses. No field that we read can hold one.
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F][0-9a-fA-F]{2}")
-_STRAYS = {b"\t": "a tab", "\u00a0".encode(): "a no-break space", b"```": "a Markdown fence"}
-_STRAYS |= {b"{{": "a template that is not rendered"}
+_STRAYS = {
+    b"\t": "a tab",
+    "\u00a0".encode(): "a no-break space",
+    b"```": "a Markdown fence",
+    b"{{": "a template that is not rendered",
+}
 _LONGEST_NUMBER = 100
 _TAG = "tag:yaml.org,2002:"
 _TYPE_NAMES = {"str": "text", "int": "a whole number", "float": "a number", "bool": "true or false"}
