@@ -11,20 +11,21 @@ from dashboard.demo.processes import Child, free_port
 from tests.support.product import SCHEDWATCH, Api, environment, schedwatch
 from tests.support.waiting import eventually
 
-LISTS = (
-    "clusters",
-    "nodes",
-    "namespaces",
-    "reservations",
-    "findings",
-    "pending",
-    "actions",
-    "history",
-    "overrides",
-    "members",
-    "alerts",
-    "users",
-)
+# Each list of the API, with the table behind it.
+TABLES = {
+    "clusters": "scheduling_cluster",
+    "nodes": "scheduling_node",
+    "namespaces": "scheduling_namespaceusage",
+    "reservations": "scheduling_reservation",
+    "findings": "scheduling_finding",
+    "pending": "scheduling_pendinggroup",
+    "actions": "scheduling_action",
+    "history": "scheduling_event",
+    "overrides": "scheduling_override",
+    "members": "scheduling_member",
+    "alerts": "scheduling_alert",
+    "users": "accounts_user",
+}
 
 
 def record(folder):
@@ -42,7 +43,7 @@ def record(folder):
         eventually(
             lambda: {"taint", "delete_pod"} <= {each["kind"] for each in api.list("actions", outcome="done")}, 180, 1
         )
-        eventually(lambda: all(api.list(name) for name in LISTS))
+        eventually(lambda: all(api.list(name) for name in TABLES))
         up.stop(signal.SIGINT)
     with closing(sqlite3.connect(folder / "demo/schedwatch.sqlite3")) as database:
         Path(__file__).with_name(f"{version('schedwatch')}.sql").write_text("\n".join(database.iterdump()) + "\n")

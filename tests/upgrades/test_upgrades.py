@@ -8,25 +8,11 @@ import pytest
 
 from dashboard.demo.processes import Child, free_port
 from tests.support.product import SCHEDWATCH, Api, environment, schedwatch
-from tests.upgrades.record import LISTS
+from tests.upgrades.record import TABLES
 
 pytestmark = pytest.mark.real
 
 RELEASES = sorted(Path(__file__).parent.glob("*.sql"))
-TABLES = {
-    "clusters": "scheduling_cluster",
-    "nodes": "scheduling_node",
-    "namespaces": "scheduling_namespaceusage",
-    "reservations": "scheduling_reservation",
-    "findings": "scheduling_finding",
-    "pending": "scheduling_pendinggroup",
-    "actions": "scheduling_action",
-    "history": "scheduling_event",
-    "overrides": "scheduling_override",
-    "members": "scheduling_member",
-    "alerts": "scheduling_alert",
-    "users": "accounts_user",
-}
 
 
 def contents(path):
@@ -62,10 +48,10 @@ def test_it_migrates_and_reads_whole(release, tmp_path):
     api = Api(f"http://127.0.0.1:{port}", {"admin": schedwatch("token", "admin", env=env).stdout.strip()})
     with Child([SCHEDWATCH, "web", "--port", str(port)], log=tmp_path / "log", env=env) as web:
         web.wait_until(lambda: "Serving on" in web.output())
-        for name in LISTS:
+        for name, table in TABLES.items():
             rows = api.list(name)
             made_here = name == "history"  # The token is recorded.
-            assert len(rows) - made_here == len(before[TABLES[name]]) > 0, name
+            assert len(rows) - made_here == len(before[table]) > 0, name
             for row in rows:
                 assert api.send("GET", f"{name}/{row['id']}/")["id"] == row["id"]
         assert api.send("GET", "policy/")["max_deletes_per_hour"] == 7
