@@ -189,8 +189,8 @@ def test_check_shows_each_cluster_and_fails_if_one_is_not_usable(lab, cluster, t
 
 def test_a_web_page_is_not_taken_for_a_cluster(bench):
     access = review(bench.answering(b"HTTP/1.0 200 OK\r\n\r\n<html>Sign in</html>"))
-    assert not access.reachable
-    assert access.problem.startswith("the answer is not what a Kubernetes API server sends")
+    problem = "the answer is not what a Kubernetes API server sends (JSON is malformed: invalid character (byte 0))"
+    assert access == Access(reachable=False, problem=problem)
 
 
 def test_without_a_context_the_command_says_what_to_do(tmp_path):
