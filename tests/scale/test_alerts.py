@@ -25,7 +25,11 @@ def test_each_alert_arrives_once_while_two_workers_race_and_after_one_dies(make_
     cluster.api.create(m.node("node"))
     for name in "abc":
         make_orphan(cluster, name)
-    stack = make_stack(cluster, cleanup_after_seconds=1, max_deletes_per_hour=2)
+    stack = make_stack(cluster, cleanup_after_seconds=3600, max_deletes_per_hour=2)
+
+    def two_are_deleted_and_one_is_capped():
+        assert sorted(row["outcome"] for row in stack.list("actions")) == ["done", "done", "skipped"]
+        return True
 
     def await_sent(count):
         query = "SELECT 1 FROM scheduling_delivery WHERE status = 'sent'"
@@ -38,9 +42,8 @@ def test_each_alert_arrives_once_while_two_workers_race_and_after_one_dies(make_
         stack.sql("UPDATE scheduling_chore SET sent_at = now() + interval '1 hour'")  # No round until the race.
         stack.await_cluster("cluster", PATIENCE, state="ready")
         stack.set_modes("cluster", cleanup_mode="enforce")
-        eventually(
-            lambda: sorted(row["outcome"] for row in stack.list("actions")) == ["done", "done", "skipped"], PATIENCE
-        )
+        stack.set_policy(cleanup_after_seconds=1)  # Only now, or `observe` might first record what it would do.
+        eventually(two_are_deleted_and_one_is_capped, PATIENCE)
         run_python(ROUNDS_FOR_ALL.format(workers=list(workers)), environment(tmp_path, **stack.settings))
         stack.sql("UPDATE scheduling_chore SET sent_at = now()")
         await_sent(3)
