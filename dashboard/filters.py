@@ -97,6 +97,11 @@ class ListFilter(filters.FilterSet):
     q = filters.CharFilter(method="search", label="Search", max_length=300)
     cluster = filters.CharFilter(field_name="cluster__name", label="Cluster")
 
+    @classmethod
+    def parameters(cls) -> dict[str, bool]:
+        """Each with whether it may be repeated."""
+        return {name: isinstance(each, filters.MultipleChoiceFilter) for name, each in cls.base_filters.items()}
+
     def search(self, rows: QuerySet[Any], name: str, text: str) -> QuerySet[Any]:
         # One match on the joined fields takes PostgreSQL about half as long as one on each.
         parts = [part for field in self.searched for part in (field, Value("\n"))]

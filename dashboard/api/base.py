@@ -12,8 +12,9 @@ from rest_framework.serializers import Serializer
 from rest_framework.viewsets import GenericViewSet
 
 from dashboard.accounts.models import Role
-from dashboard.api.bodies import MOST_NAMED, name_choices, refuse_extra_fields
+from dashboard.api.bodies import name_choices, refuse_extra_fields
 from dashboard.api.paging import PageQuery
+from dashboard.services.limits import MOST_NAMED
 from scheduling.models import Policy
 
 
@@ -56,8 +57,7 @@ class Endpoint(GenericAPIView[Any]):
         query = PageQuery if self.is_list else self.query
         known = dict.fromkeys(query().fields if query else (), False)
         if (self.is_list or self.filtered) and (filterset := getattr(self, "filterset_class", None)):
-            for name, each in filterset.base_filters.items():
-                known[name] = getattr(each.field_class.widget, "allow_multiple_selected", False)
+            known |= filterset.parameters()
         return known
 
     def get_serializer_context(self) -> dict[str, Any]:

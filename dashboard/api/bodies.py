@@ -7,7 +7,7 @@ from typing import Any
 from rest_framework.exceptions import ValidationError
 from rest_framework.serializers import ChoiceField, Serializer
 
-MOST_NAMED = 20  # Of unknown fields or parameters, in one error.
+from dashboard.services.limits import MOST_NAMED
 
 
 def choose_from(values: Iterable[object]) -> str:

@@ -6,6 +6,7 @@ A new list is a `Listing`, a template that extends list.html, and a line in urls
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from html import escape
+from itertools import islice
 from typing import Any, NamedTuple
 
 from django.core.paginator import Paginator
@@ -18,6 +19,7 @@ from django.views.decorators.http import require_safe
 from dashboard.filters import ListFilter
 from dashboard.pages.context import Console, console_of
 from dashboard.pages.export import Getter, csv_response
+from dashboard.services.limits import MOST_NAMED
 
 PAGE_SIZE = 50
 YES_OR_NO = (("true", "Yes"), ("false", "No"))
@@ -81,7 +83,7 @@ def list_view(listing: Listing) -> Callable[[HttpRequest], HttpResponseBase]:
         filters = listing.filters(query, listing.rows())
         menus = list(_menus(listing, filters, console))
         errors = [f"{filters.form[name].label}: {' '.join(said)}" for name, said in filters.errors.items()]
-        errors += _unreadable_switches(filters)
+        errors += [*_unreadable_switches(filters), *islice(_passed_over(query, listing.filters), MOST_NAMED)]
         sort = query.get("sort", "")
         sorts = [column.sort for column in listing.columns if column.sort]
         if sort and sort.removeprefix("-") not in sorts:
@@ -124,6 +126,18 @@ def _unreadable_switches(filters: ListFilter) -> list[str]:
     """Django reads a mistyped yes or no as no filter at all."""
     given = [filters.form[name] for name in filters.filters if filters.data.get(name) and _is_switch(filters, name)]
     return [f"{each.label}: write true or false." for each in given if each.value() is None]
+
+
+def _passed_over(query: QueryDict, filters: type[ListFilter]) -> Iterator[str]:
+    """What would otherwise be ignored, so that the list or its CSV is not the one that was asked for."""
+    known = filters.parameters() | dict.fromkeys(("sort", "page", "format"), False)
+    for name, values in query.lists():
+        if name not in known:
+            yield f"{name}: there is no such filter. This list takes {', '.join(sorted(known))}."
+        elif any(values[:-1]) and not known[name]:
+            yield f"{name}: give it only once."
+        elif name == "format" and values[-1] != "csv":
+            yield "format: write csv, or leave it out."
 
 
 def _menus(listing: Listing, filters: ListFilter, console: Console) -> Iterator[Menu]:

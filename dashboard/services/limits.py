@@ -6,6 +6,7 @@ from django.core.validators import MaxValueValidator, MinValueValidator
 
 LONGEST_REASON = 500
 LONGEST_NAME = 253
+MOST_NAMED = 20  # Of unknown fields or parameters, in one error.
 DOUBLE_CLICK = timedelta(seconds=10)  # The same request from the same person within this time acts once.
 # Near the ends of the calendar, changing the time zone overflows.
 DATE_LIMITS = [

@@ -137,6 +137,17 @@ def test_an_error_says_what_would_be_right(admin, east, method, route, body, adv
 
 
 @pytest.mark.parametrize(
+    ("path", "advice"), [("clusters", "They all end with a slash."), ("clusters/east/", "by its id, not its name")]
+)
+def test_a_wrong_url_is_told_what_is_wrong_with_it(admin, east, path, advice):
+    assert advice in admin.send("GET", path, status=404)["detail"]
+
+
+def test_a_request_without_a_token_is_told_how_to_send_one(db):
+    assert "Authorization: Bearer TOKEN" in Api().send("GET", "clusters/", status=401)["detail"]
+
+
+@pytest.mark.parametrize(
     "query",
     [
         "clusters/?accepting_work=maybe",
