@@ -55,9 +55,18 @@ def main() -> None:
     except KeyboardInterrupt:
         status = 128 + signal.SIGINT
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more as it exits.
+        _discard_output()
         status = 128 + signal.SIGPIPE
+    except OSError as error:  # Such as a full disk. Python's own status for it, 1, would read as a verdict.
+        _discard_output()
+        print(f"schedwatch: {error}", file=sys.stderr)
+        status = 2
     sys.exit(status)
+
+
+def _discard_output() -> None:
+    """Python flushes once more as it exits."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _belongs_to_django(arguments: list[str]) -> bool:

@@ -53,3 +53,10 @@ def test_a_closed_pipe_ends_it_quietly_and_is_no_verdict(env, arguments):
     with os.fdopen(writer, "wb") as pipe:
         done = subprocess.run([SCHEDWATCH, *arguments], env=env, stdout=pipe, stderr=subprocess.PIPE, timeout=120)
     assert (done.returncode, done.stderr) == (141, b"")
+
+
+@pytest.mark.parametrize("arguments", [["report"], ["report", "--json"], ["check"], ["fit", CHART]])
+def test_a_full_disk_is_named_and_is_no_verdict(env, arguments):
+    with Path("/dev/full").open("wb") as full:
+        done = subprocess.run([SCHEDWATCH, *arguments], env=env, stdout=full, stderr=subprocess.PIPE, timeout=120)
+    assert (done.returncode, done.stderr) == (2, b"schedwatch: [Errno 28] No space left on device\n")
