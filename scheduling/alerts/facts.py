@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from django.db.models import Count, OuterRef, Subquery
 from django.db.models.functions import Coalesce
 
+from scheduling.gate import mode_objection
 from scheduling.models import Action, Cluster, Finding, Outcome, Override, Policy
 from scheduling.rules.alerts import Health, Kind, Leak, Sign, is_ending
 from scheduling.rules.findings import FindingKind
@@ -62,6 +63,8 @@ def _action_sign(action: Action, silenced: dict[int, str]) -> Sign | None:
     cluster = action.cluster
     if kind is None or cluster is None:
         return None
+    if kind is Kind.ACTION_FAILED and not action.sent_at and mode_objection(action):
+        return None  # Only a check failed, for a request that would not have gone out anyway.
     asked = "" if action.automatic else f" Asked for by {action.actor}."
     return Sign(
         kind=kind,

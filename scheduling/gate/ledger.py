@@ -3,7 +3,7 @@
 import logging
 
 from django.db import transaction
-from django.db.models import F, QuerySet
+from django.db.models import QuerySet
 
 from scheduling.models import Action, Outcome
 from scheduling.rules.words import sentence
@@ -19,7 +19,10 @@ def settle(action: Action, outcome: Outcome, reason: str = "") -> Action:
         action.manifest = None
     with transaction.atomic():
         if earlier := _repeat_of(action):
-            Action.objects.filter(pk=earlier.pk).update(tries=F("tries") + 1, announced=False)
+            if outcome == Outcome.FAILED:  # Whoever has to mend it needs to know why it fails now.
+                earlier.reason, earlier.sent_at = action.reason, action.sent_at or earlier.sent_at
+            earlier.tries, earlier.announced = earlier.tries + 1, False
+            earlier.save(update_fields=["reason", "sent_at", "tries", "announced"])
             if action.pk:
                 action.delete()
             return earlier

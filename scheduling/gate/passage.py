@@ -8,9 +8,10 @@ from typing import Protocol
 
 from django.db import connection, transaction
 from django.utils import timezone
+from django.utils.text import capfirst
 
 from scheduling.gate.ledger import settle
-from scheduling.gate.permits import Capped, Skip, Withheld, check_mode
+from scheduling.gate.permits import Capped, Skip, Withheld, check_mode, mode_objection
 from scheduling.kube.client import Client
 from scheduling.kube.errors import KubeError, Refused, Unreachable
 from scheduling.kube.probe import cluster_uid
@@ -141,9 +142,7 @@ class Gate:
 
     def _decline_for_cap(self, action: Action, cap: Capped) -> Action:
         """Skipped in any mode, since `enforce` would not do it either. Only a cap that stands alone alerts."""
-        try:
-            check_mode(action, Policy.current())
-        except (Withheld, Skip) as also:
+        if also := mode_objection(action):
             return self.decline(action, Outcome.SKIPPED, f"{cap} {also}")
         action.capped = True
         return self.decline(action, Outcome.SKIPPED, str(cap))
@@ -162,7 +161,7 @@ class Gate:
         except KubeError as error:
             self.heed(error)
             _check_not_taken_up_again(action)
-            reason = f"The request failed: {error}"
+            reason = capfirst(str(error))
             if isinstance(error, Refused) and error.status >= 500:
                 # A server that fails or times out may still apply it, so it goes on counting toward the caps.
                 action.reason = sentence(reason)

@@ -32,6 +32,15 @@ def check_mode(action: Action, policy: Policy) -> None:
         raise Skip("Writes are paused. An operator can resume them.")
 
 
+def mode_objection(action: Action) -> str:
+    """Why the action would not be sent even if all else allowed it. Empty if it would."""
+    try:
+        check_mode(action, Policy.current())
+    except (Withheld, Skip) as objection:
+        return str(objection)
+    return ""
+
+
 def check_delete(action: Action, policy: Policy) -> None:
     same = Cluster.objects.same_as(action.target)
     for override in Override.objects.in_force().filter(cluster__in=same, kind=Override.Kind.PROTECT):

@@ -12,6 +12,7 @@ from scheduling.gate.ledger import settle
 from scheduling.models import Alert, Channel, Cluster, Delivery, Finding, Outcome
 from tests.api.rows import add_action, add_cluster
 from tests.pages.seed import override
+from tests.support.rig import set_modes, set_policy
 
 pytestmark = [pytest.mark.django_db, pytest.mark.both_databases]
 
@@ -66,7 +67,7 @@ def test_a_thousand_leaks_are_one_alert(run, kind, unread, count):
 def test_actions_go_to_their_audience_once_they_are_settled(run):
     for audience in Channel.Audience:
         Channel.objects.create(audience=audience, position=1, scheme="json")
-    east = add_cluster("east")
+    east = add_cluster("east", cleanup_mode="enforce")
     pending = add_action(east, "pending")
     for outcome in ("would", "skipped", "failed"):
         add_action(east, outcome)
@@ -85,7 +86,7 @@ def test_notices_never_fall_back_to_the_pager(run):
 
 
 def test_a_flood_of_actions_is_paced_and_none_is_left_out(run):
-    east = add_cluster("east")
+    east = add_cluster("east", cleanup_mode="enforce")
     for wave in range(4):
         for number in range(20):
             add_action(east, "failed", summary=f"Delete {wave}-{number}.")
@@ -96,13 +97,36 @@ def test_a_flood_of_actions_is_paced_and_none_is_left_out(run):
 
 def test_an_action_that_still_fails_after_a_silence_alerts_then(run):
     Channel.objects.create(audience="alerts", position=1, scheme="json")
-    east = add_cluster("east")
+    east = add_cluster("east", cleanup_mode="enforce")
     override(add_cluster("east again", duplicate_of=east), expires_at=timezone.now() + timedelta(minutes=2))
     for _ in range(4):
         settle(new_delete(east, "delete_pod", "default", "db-0", "uid", motive="Orphan."), Outcome.FAILED, "403")
         run(1)
     assert told() == [("An action failed: east", True), ("An action failed: east", False)]
     assert Delivery.objects.get().alert.silence == ""
+
+
+@pytest.mark.parametrize(("mode", "paused"), [("observe", False), ("manual", False), ("enforce", True)])
+def test_a_failed_check_alerts_only_once_the_request_could_go_out(run, mode, paused):
+    east = add_cluster("east", cleanup_mode=mode)
+
+    def fail():
+        settle(new_delete(east, "delete_pod", "default", "db-0", "uid", motive="Orphan."), Outcome.FAILED, "403")
+        run(1)
+
+    set_policy(paused=paused)
+    fail()
+    assert told() == []
+    set_policy(paused=False)
+    set_modes("east", cleanup_mode="enforce")
+    fail()
+    assert told() == [("An action failed: east", False)]
+
+
+def test_a_request_that_failed_alerts_whatever_the_mode_is_by_then(run):
+    add_action(add_cluster("east", cleanup_mode="observe"), "failed", sent_at=timezone.now())
+    run(1)
+    assert told() == [("An action failed: east", False)]
 
 
 def test_a_silence_warns_once_of_its_own_end(run):
