@@ -5,6 +5,7 @@ from django.db import OperationalError
 
 from scheduling.models import Policy
 from tests.api import rows
+from tests.api.client import Api
 from tests.api.test_roles import DELETE, OVERRIDE, ROUTES, WRITES
 
 pytestmark = pytest.mark.both_databases
