@@ -70,7 +70,10 @@ def _lines(workloads: list[Workload], answers: list[ClusterFit]) -> Iterator[str
     for workload in workloads:
         asked = nonzero(workload.requests | {"pods": 0})
         requests = described(asked) if asked else "a pod with no requests"
-        yield f"{workload.title} in {workload.namespace}: {workload.replicas:,} x {requests}"
+        pods = (
+            f"{requests}, on each node that it selects" if workload.per_node else f"{workload.replicas:,} x {requests}"
+        )
+        yield f"{workload.title} in {workload.namespace}: {pods}"
     # What is true of the manifest is said once, not for each cluster.
     said = dict.fromkeys(sentence for workload in workloads for sentence in (*workload.notes, *workload.unknown))
     yield from said
@@ -89,12 +92,12 @@ def _lines(workloads: list[Workload], answers: list[ClusterFit]) -> Iterator[str
 def _details(line: WorkloadFit, *, several: bool) -> Iterator[str]:
     indent = "  " if several else ""
     if several:
-        yield f"{line.workload}: {line.replicas:,} of {line.wanted:,}"
+        yield f"{line.workload}: {line.replicas:,} of {line.wanted:,}{' nodes' if line.per_node else ''}"
     if line.placements:
         places = [name if count == 1 else f"{name} ({count:,})" for name, count in line.placements.items()]
         yield f"{indent}On {listed(places, 6)}."
     if stop := line.stopped_by:
-        yield f"{indent}{'Next replica: ' if line.replicas else ''}{stop.sentence}"
+        yield f"{indent}{'Next replica: ' if line.replicas and not line.per_node else ''}{stop.sentence}"
         yield from (f"{indent}- {miss.sentence}" for miss in stop.nearest)
         if stop.suggestion:
             yield f"{indent}{stop.suggestion.sentence}"

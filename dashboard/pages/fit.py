@@ -49,7 +49,7 @@ class ManifestForm(Styled, forms.Form):
         label="Manifest",
         strip=False,
         widget=forms.Textarea({"rows": 12, "spellcheck": "false", "wrap": "off"}),
-        help_text="A Pod, Deployment, StatefulSet, ReplicaSet, Job or CronJob, as YAML or JSON, up to 1 MiB. "
+        help_text="A Pod, Deployment, StatefulSet, DaemonSet, Job or the like, as YAML or JSON, up to 1 MiB. "
         "Other documents, as helm template prints them, may stay in.",
     )
 

@@ -40,6 +40,13 @@ def deployment(name="web", replicas=1, labels=None, namespace="default", kind="D
     return make.manifest("apps/v1", kind, name, metadata={"namespace": namespace}, spec=fields)
 
 
+def daemon_set(name="agent", labels=None, namespace="default", **spec):
+    own = {"daemon": name}
+    template = {"metadata": {"labels": own | (labels or {})}, "spec": make.pod(name, **spec)["spec"]}
+    fields = {"selector": {"matchLabels": own}, "template": template}
+    return make.manifest("apps/v1", "DaemonSet", name, metadata={"namespace": namespace}, spec=fields)
+
+
 def pod(name, on="", app=None, labels=None, namespace="default", age=0, fields=None, **spec):
     """Bound if it is `on` a node, else refused by the scheduler."""
     labels = ({"app": app} if app else {}) | (labels or {})

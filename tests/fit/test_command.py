@@ -8,7 +8,7 @@ import pytest
 from dashboard.demo import manifests as make
 from dashboard.demo.plane import LIMITED, Context, write_kubeconfig
 from scheduling.rules.hubs import TAINT_KEY
-from tests.fit.builders import cpu, deployment
+from tests.fit.builders import cpu, daemon_set, deployment
 
 pytestmark = pytest.mark.real
 
@@ -64,6 +64,23 @@ def test_it_does_not_fit(cluster, ask):
         "          Lower the pod's request for cpu from 1.2 to 1: then 1 node would take it (small).",
         "        Deployment/b: 1 of 1",
         "          On small.",
+    ]
+
+
+def test_a_daemon_set_wants_a_pod_on_each_node(cluster, ask):
+    cluster.api.create(make.node("small", cpu="1"))
+    cluster.api.create(make.node("large"))
+
+    done = ask([cluster], [daemon_set(requests={"cpu": "2", "memory": "1Gi"}), deployment()])
+
+    assert done.returncode == 1
+    assert done.stdout.splitlines()[0].endswith(", on each node that it selects")
+    assert done.stdout.splitlines()[-7:-2] == [
+        "NO      cluster: 2 of 3 pods fit.",
+        "        DaemonSet/agent: 1 of 2 nodes",
+        "          On large.",
+        "          Node small has less than 2 cpu free.",
+        "          - small lacks 1 cpu.",
     ]
 
 

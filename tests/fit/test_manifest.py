@@ -6,7 +6,21 @@ import yaml
 
 from dashboard.demo import manifests as make
 from scheduling.rules.fit import ManifestError, fit, read_workloads, simple_manifest
-from tests.fit.builders import GPU, apart, books, cpu, deployment, label, node, on_nodes, port, spread, term, workloads
+from tests.fit.builders import (
+    GPU,
+    apart,
+    books,
+    cpu,
+    daemon_set,
+    deployment,
+    label,
+    node,
+    on_nodes,
+    port,
+    spread,
+    term,
+    workloads,
+)
 
 CHART = (Path(__file__).parent / "chart.yaml").read_text(encoding="utf-8")
 OBJECTS = json.loads(json.dumps(list(yaml.safe_load_all(CHART)), default=str))
@@ -46,7 +60,17 @@ def job(**spec):
     return make.manifest("batch/v1", "Job", "j", spec={"template": make.pod("p"), **spec})
 
 
+def rollout(*args, **spec):
+    return deployment(*args, kind="Rollout", **spec) | {"apiVersion": "argoproj.io/v1alpha1"}
+
+
+def borrowing(name, lender, **reference):
+    return rollout(name) | {"spec": {"replicas": 5, "workloadRef": {"kind": "Deployment", "name": lender} | reference}}
+
+
 REPLICAS = {
+    "a replication controller": (deployment(replicas=4, kind="ReplicationController") | {"apiVersion": "v1"}, 4),
+    "a rollout": (rollout(replicas=4), 4),
     "a pod": (make.pod("p"), 1),
     "left out": (deployment(replicas=None), 1),
     "none": (deployment(replicas=0), 0),
@@ -87,22 +111,23 @@ def test_a_saved_pod_is_placed_anew():
     assert "placed anew" in answer.notes[0]
 
 
-def test_a_controller_stands_for_what_it_made():
-    web = deployment(replicas=2)
+@pytest.mark.parametrize("build", [deployment, rollout])
+def test_a_controller_stands_for_what_it_made(build):
+    web = build(replicas=2)
     replica_set = deployment("web-5d", 2, kind="ReplicaSet")
     web["metadata"]["uid"] = replica_set["metadata"]["uid"] = "u"
     replica_set["metadata"]["ownerReferences"] = [make.reference(web) | {"controller": True}]
 
     read = workloads(make.pod("web-5d-x", owner=replica_set), web, replica_set)
 
-    assert [each.title for each in read] == ["Deployment/web"]
+    assert [each.title for each in read] == [f"{web['kind']}/web"]
 
 
 def test_what_is_left_out_is_named():
     test = make.pod("probe", annotations={"helm.sh/hook": "test"})
     foreign = job() | {"apiVersion": "batch.volcano.sh/v1alpha1"}
 
-    (web,) = workloads(deployment("agent", kind="DaemonSet"), test, deployment(), foreign)
+    (web,) = workloads(daemon_set() | {"apiVersion": "apps.kruise.io/v1alpha1"}, test, deployment(), foreign)
 
     assert web.notes == ("Not counted, since helm runs its tests only on request: Pod/probe.",)
     assert web.left_out == ("DaemonSet/agent", "Job/j")
@@ -110,12 +135,43 @@ def test_what_is_left_out_is_named():
 
 @pytest.mark.parametrize(("replicas", "room", "fits"), [(1, "8", None), (0, "8", None), (1, "1", False)])
 def test_pods_that_are_left_out_void_a_yes_but_not_a_no(replicas, room, fits):
-    rollout = deployment("big", 500, kind="Rollout") | {"apiVersion": "argoproj.io/v1alpha1"}
+    big = borrowing("big", "not-in-the-file")
 
-    answer = fit(books(node("a", cpu=room)), workloads(deployment(replicas=replicas, **cpu("2")), rollout))
+    answer = fit(books(node("a", cpu=room)), workloads(deployment(replicas=replicas, **cpu("2")), big))
 
     assert answer.fits is fits
-    assert "Not counted, since we cannot place that kind: Rollout/big." in answer.unknown
+    assert "Not counted, since we cannot tell what pods it makes: Rollout/big." in answer.unknown
+
+
+REFERENCES = {
+    "a Deployment at zero": (0, {}, {"Deployment/web": 0, "Rollout/new": 5}),
+    "which leaves nothing to take over": (0, {"scaleDown": "onsuccess"}, {"Deployment/web": 0, "Rollout/new": 5}),
+    "both run by default": (3, {}, {"Deployment/web": 3, "Rollout/new": 5}),
+    "or when told to": (3, {"scaleDown": "never"}, {"Deployment/web": 3, "Rollout/new": 5}),
+    "one takes over": (3, {"scaleDown": "progressively"}, {"Deployment/web": 3}),
+    "from the default replica too": (None, {"scaleDown": "onsuccess"}, {"Deployment/web": 1}),
+    "another kind": (0, {"kind": "PodTemplate"}, {"Deployment/web": 0}),
+}
+
+
+@pytest.mark.parametrize(("replicas", "reference", "expected"), REFERENCES.values(), ids=list(REFERENCES))
+def test_a_rollout_that_refers_to_a_deployment(replicas, reference, expected):
+    read = workloads(borrowing("new", "web", **reference), deployment(replicas=replicas, **cpu("2")))
+
+    assert {each.title: each.replicas for each in read} == expected
+    assert all(each.requests["cpu"] == 2000 for each in read)
+    assert read[0].left_out == (() if "Rollout/new" in expected else ("Rollout/new",))
+
+
+def test_a_rollout_is_scaled_and_labelled_like_a_deployment():
+    spec = {"minReplicas": 5, "scaleTargetRef": {"kind": "Rollout", "name": "stable"}}
+    scaler = make.manifest("autoscaling/v2", "HorizontalPodAutoscaler", "stable", spec=spec)
+    own_revision = apart(term(matchLabelKeys=["rollouts-pod-template-hash"]))
+    rollouts = [rollout(name, None, {"app": "web"}, **own_revision) for name in ("stable", "canary")]
+
+    answer = fit(books(node("a"), node("b")), workloads(scaler, *rollouts))
+
+    assert [(line.replicas, line.wanted) for line in answer.workloads] == [(2, 5), (1, 1)]
 
 
 @pytest.mark.parametrize(
@@ -162,7 +218,8 @@ ERRORS = {
     "no kind": (changed("kind: Deployment\n", ""), "Line 12, document 2: this object has no kind"),
     "lower-case kind": (changed("kind: Deployment", "kind: deployment"), "capital letters"),
     "misspelt kind": (changed("kind: Deployment", "kind: Deploymnet"), "Kubernetes has no kind 'Deploymnet'"),
-    "only a DaemonSet": (changed("kind: Deployment", "kind: DaemonSet"), "cannot place that kind: DaemonSet/web"),
+    "only a reference": (dumped(borrowing("new", "web")), "cannot tell what pods it makes: Rollout/new"),
+    "a Rollout outside Argo": (changed("kind: Deployment", "kind: Rollout"), "Kubernetes has no kind 'Rollout'"),
     "a chart's template": (changed("  replicas: 3", "  {{- with .Values.a }}"), "a template that is not rendered"),
     "JSON objects in a row": ("\n".join(map(json.dumps, OBJECTS)).encode(), "Put a line with `---` between"),
     "broken": (changed("  replicas: 3", "  replicas: [3"), "Line 22, column 11: this is not valid YAML"),
@@ -205,6 +262,8 @@ ERRORS = {
     "an alias to itself": (b"&a [*a]", "no complete anchor"),
     "too many replicas": (dumped(deployment("a", 9000), deployment("b", 1001)), "limit of 10,000"),
     "too many workloads": (dumped(*(make.pod(f"p{n}") for n in range(101))), "limit of 100"),
+    "too many DaemonSets": (dumped(*(daemon_set(f"d{n}") for n in range(21))), "DaemonSets than the limit of 20"),
+    "or rules in them": (dumped(*(daemon_set(n, **apart(*[term()] * 17)) for n in "ab")), "all DaemonSets together"),
     "too many terms": (dumped(deployment(**apart(*[term()] * 101))), "limit of 100"),
     "too many rules": (dumped(deployment(**apart(*[term()] * 33))), "32 for a pod"),
     "a huge number": (changed("replicas: 3", "replicas: " + "9" * 5000), "expected a whole number"),
@@ -233,6 +292,7 @@ def places(value, path=()):
         yield from places(child, (*path, key))
 
 
+SMALLEST = {"spec": {"containers": [{}]}}
 RICH = json.dumps(
     [
         make.statefulset(
@@ -244,6 +304,9 @@ RICH = json.dumps(
             "p", claims=["data"], hostNetwork=True, overhead={"cpu": "1"}, **port(), **on_nodes(label("a", "Gt", "1"))
         ),
         make.claim("data"),
+        {"kind": "DaemonSet", "spec": {"updateStrategy": {"rollingUpdate": {"maxSurge": 1}}, "template": SMALLEST}},
+        {"kind": "Deployment", "spec": {"replicas": 0, "template": SMALLEST}},
+        borrowing("new", "unnamed", scaleDown="never"),
     ]
 )
 JUNK = [None, True, -1, 2**70, 0.5, "", "x", [], [None], [[]], ["x"], [{}], {}, {"x": None}, {"x": []}, {"x": 1}]

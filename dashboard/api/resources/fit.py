@@ -24,8 +24,8 @@ from scheduling.rules.readiness import State
 class ClusterFitSerializer(serializers.Serializer[fit.ClusterFit]):
     cluster = Typed(str)
     takes_it = Typed(bool | None, help_text="Everything fits and the cluster takes work. Null if we cannot tell.")
-    replicas = Typed(int, help_text="How many would fit.")
-    nodes = Typed(list[str], help_text="All that would take the first replica.")
+    replicas = Typed(int, help_text="How many would fit. A DaemonSet wants one for each node that it selects.")
+    nodes = Typed(list[str], help_text="All that would take the first replica, or their pod of a DaemonSet.")
     reasons = Typed(list[str])
     state = Typed(State)
     accepting_work = Typed(bool | None)

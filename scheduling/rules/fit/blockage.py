@@ -24,7 +24,7 @@ def explain(trial: Trial) -> Blockage:
         cause=culprit.cause,
         sentence=f"{_subject(trial, among)} {culprit.verdict(among)}.",
         funnel=funnel(trial),
-        nearest=tuple(_miss(trial, position) for position in _nearest(trial)),
+        nearest=tuple(near_miss(trial, position) for position in _nearest(trial)),
         suggestion=suggest(trial),
     )
 
@@ -45,8 +45,8 @@ def last_straw(trial: Trial, unselected: NodeSet, unreachable: NodeSet) -> tuple
     return None, left
 
 
-def funnel(trial: Trial) -> tuple[FunnelStep, ...]:
-    steps, left = [], trial.board.nodes.all
+def funnel(trial: Trial, among: NodeSet | None = None) -> tuple[FunnelStep, ...]:
+    steps, left = [], trial.board.nodes.all if among is None else among
     for each in trial.filters:
         if removed := (left & each.blocked).bit_count():
             left &= ~each.blocked
@@ -90,7 +90,7 @@ def _tiers(trial: Trial) -> Iterator[NodeSet]:
         yield nodes & trial.choice.blocked
 
 
-def _miss(trial: Trial, position: int) -> NearMiss:
+def near_miss(trial: Trial, position: int) -> NearMiss:
     name = trial.board.nodes[position].name
     obstacles = [text for each in trial.filters if has(each.blocked, position) for text in each.obstacles(position)]
     lead = name if has(trial.room.blocked, position) else f"{name} has room but"

@@ -21,7 +21,7 @@ class Board:
         self.storage = Storage(books.snapshot, self.nodes)
 
     def settle(self) -> None:
-        """Call it between placing replicas and explaining what stops the next."""
+        """Call it after placing many replicas, and before explaining what stops the next."""
         self.capacity.settle()
         if self.offers.changed:
             self.offers = Offers(self.capacity, len(self.nodes))

@@ -54,7 +54,7 @@ class Capacity:
         return self.ladder(resource, unreserved=unreserved).below(amount) & ~set_of(self._changed) | since
 
     def settle(self) -> None:
-        """Bring the ladders up to date. Too dear for each replica, so it is done once, before explaining."""
+        """Bring the ladders up to date. Too dear for each replica, so it is done after many."""
         for position, free in self._changed.items():
             self._settled[position] = free
             self._ladders.clear()

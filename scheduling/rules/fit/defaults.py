@@ -23,6 +23,7 @@ from scheduling.rules.podspec import (
 )
 
 _TOLERATED_FOR_A_WHILE = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
+_TOLERATED_BY_DAEMONS = ("disk-pressure", "memory-pressure", "pid-pressure", "unschedulable")
 
 
 def stored_spec(field: Field, labels: Labels) -> PodSpec:
@@ -45,17 +46,29 @@ def stored_spec(field: Field, labels: Labels) -> PodSpec:
     return replace(spec, resources=_pod_resources(spec, field["resources"]))
 
 
-def bound_directly(spec: PodSpec) -> PodSpec:
-    """With `nodeName` a pod skips the scheduler. The kubelet still checks room, ports, labels and NoExecute taints."""
+def with_daemon_tolerations(spec: PodSpec, field: Field) -> PodSpec:
+    """Those that the DaemonSet controller gives each pod."""
+    conditions = _TOLERATED_BY_DAEMONS + (("network-unavailable",) if field["hostNetwork"].read(bool, False) else ())
+    added = [Toleration(key, "Exists", effect="NoExecute") for key in _TOLERATED_FOR_A_WHILE]
+    added += [Toleration(f"node.kubernetes.io/{name}", "Exists", effect="NoSchedule") for name in conditions]
+    return replace(spec, tolerations=(*spec.tolerations, *added))
+
+
+def bound_directly(spec: PodSpec, *, per_node: bool) -> PodSpec:
+    """With `nodeName` a pod skips the scheduler. The kubelet still checks room, ports, labels and NoExecute taints.
+
+    The DaemonSet controller checks NoSchedule taints too, before it makes the pod.
+    """
     pin = (Requirement("metadata.name", "In", (spec.node_name,)),)
     required = spec.affinity.node_affinity.required if spec.affinity and spec.affinity.node_affinity else None
-    terms = required.node_selector_terms if required else (NodeSelectorTerm(),)
+    empty = NodeSelectorTerm()  # It matches no node, but would with the pin in it.
+    terms = [term for term in required.node_selector_terms if term != empty] if required else [empty]
     pinned = NodeSelector(tuple(replace(term, match_fields=term.match_fields + pin) for term in terms))
     return replace(
         spec,
         affinity=Affinity(NodeAffinity(pinned)),
         topology_spread_constraints=(),
-        tolerations=(*spec.tolerations, Toleration(operator="Exists", effect="NoSchedule")),
+        tolerations=spec.tolerations + (() if per_node else (Toleration(operator="Exists", effect="NoSchedule"),)),
     )
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from scheduling.rules.fit.daemons import selected
 from scheduling.rules.fit.filters.room import KOORD_SCHEDULER
 from scheduling.rules.fit.trial import Trial
 from scheduling.rules.words import counted, listed
@@ -16,7 +17,7 @@ class Doubt:
 
 
 def left_out_sentence(titles: Sequence[str]) -> str:
-    return f"Not counted, since we cannot place that kind: {listed(titles, 5)}."
+    return f"Not counted, since we cannot tell what pods it makes: {listed(titles, 5)}."
 
 
 def doubts_about(trial: Trial) -> list[Doubt]:
@@ -49,5 +50,10 @@ def doubts_about(trial: Trial) -> list[Doubt]:
     if pods := sum(each.kind == "pods" for each in snapshot.unreadable):
         found.append(Doubt(f"{counted(pods, 'pod')} could not be read, so less may be free.", voids_yes=True))
     if nodes := sum(each.kind == "nodes" for each in snapshot.unreadable):
-        found.append(Doubt(f"{counted(nodes, 'node')} could not be read, and may have room.", voids_no=True))
+        unread = f"{counted(nodes, 'node')} could not be read"
+        if trial.workload.per_node:  # One more node cannot make up for one that refuses, only for there being none.
+            sentence = f"{unread}, and may need a pod of {trial.workload.title}."
+            found.append(Doubt(sentence, voids_yes=True, voids_no=not selected(trial)))
+        else:
+            found.append(Doubt(f"{unread}, and may have room.", voids_no=True))
     return found

@@ -4,6 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
+from scheduling.rules.fit import daemons
 from scheduling.rules.fit.autoscalers import autoscaler_in
 from scheduling.rules.fit.blockage import explain
 from scheduling.rules.fit.board import Board
@@ -11,11 +14,12 @@ from scheduling.rules.fit.doubts import Doubt, doubts_about
 from scheduling.rules.fit.nodesets import NodeSet, first, set_of
 from scheduling.rules.fit.results import Blockage, Cause, Fit, WorkloadFit
 from scheduling.rules.fit.selectors import affinity_terms
+from scheduling.rules.fit.tally import summary, tally
 from scheduling.rules.fit.trial import Trial
 from scheduling.rules.fit.workload import Workload
 from scheduling.rules.quantities import gpus
 from scheduling.rules.usage import Books
-from scheduling.rules.words import counted, some
+from scheduling.rules.words import some
 
 MOST_ATTEMPTS = 400  # Each places as many replicas of one workload as it can.
 _GAVE_UP = "The workloads keep making way for each other, and we stopped counting."
@@ -25,36 +29,49 @@ _GAVE_UP = "The workloads keep making way for each other, and we stopped countin
 class _Progress:
     workload: Workload
     candidates: NodeSet  # For its first replica, before anything is placed.
+    wanted: int
+    open: NodeSet  # Where the rest may go. For a DaemonSet, the nodes that it selects and has no pod on.
+    refused: Blockage | None = None  # Of a DaemonSet, found before other workloads take more of the room.
     positions: Counter[int] = field(default_factory=Counter)
     doubts: list[Doubt] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
     @property
     def done(self) -> bool:
-        return self.positions.total() == self.workload.replicas
+        return self.positions.total() == self.wanted
+
+    @property
+    def idle(self) -> bool:
+        """A DaemonSet that selects no node."""
+        return self.workload.per_node and not self.wanted
 
 
 def fit(books: Books, workloads: Sequence[Workload]) -> Fit:
     """Place all the workloads together, beside what the cluster runs already."""
+    books, notes = daemons.without_replaced(books, workloads)
     board = Board(books)
-    progress = [_Progress(workload, Trial(board, workload).passing) for workload in workloads]
+    progress = [_start(Trial(board, workload)) for workload in workloads]
     _place_all(board, sorted(progress, key=_hardest_first))
     board.settle()
-    lines = [_line(board, each) for each in progress]
+    # Charts bring DaemonSets for nodes that a cluster may lack, such as Windows. That is a no only if none would run.
+    none_runs = all(each.idle for each in progress if each.workload.per_node)
+    short = [each for each in progress if not each.done or (each.idle and none_runs)]
+    lines = [_idle_line(board, each, none_runs) if each.idle else _line(board, each) for each in progress]
 
-    wanted, placed = sum(line.wanted for line in lines), sum(line.replicas for line in lines)
-    fits, voiding = _verdict(progress)
+    fits, voiding = _verdict(progress, short)
     autoscaler = autoscaler_in(books.snapshot)
-    notes = [note for each in progress for note in (*each.workload.notes, *each.notes)]
-    if autoscaler and placed < wanted:
+    notes += [note for each in progress for note in (*each.workload.notes, *each.notes)]
+    notes += [f"{line.workload}: {line.sentence}" for line in lines if line.per_node and not (line.wanted or none_runs)]
+    # A new node is no help to a DaemonSet's pod that its own node refuses.
+    if autoscaler and any(each.idle or not each.workload.per_node for each in short):
         notes.append(f"This is about today's nodes: {autoscaler} is present, and may add more.")
     unknown = [doubt.sentence for each in progress for doubt in each.doubts]
     return Fit(
         fits=fits,
-        wanted=wanted,
-        replicas=placed,
+        wanted=sum(line.wanted for line in lines),
+        replicas=sum(line.replicas for line in lines),
         nodes=board.nodes.names(progress[0].candidates) if progress else (),
-        summary=_tally(placed, wanted) + (" But we cannot be sure." if fits is None else ""),
+        summary=summary(lines) + (" But we cannot be sure." if fits is None else ""),
         reasons=(*_reasons(lines), *_once(voiding)),
         workloads=tuple(lines),
         unknown=_once(unknown + _crowding(board, books, progress)),
@@ -63,12 +80,21 @@ def fit(books: Books, workloads: Sequence[Workload]) -> Fit:
     )
 
 
+def _start(trial: Trial) -> _Progress:
+    workload = trial.workload
+    if not workload.per_node:
+        return _Progress(workload, trial.passing, workload.replicas, trial.board.nodes.all)
+    nodes = daemons.selected(trial)
+    return _Progress(workload, trial.passing, nodes.bit_count(), nodes, notes=list(daemons.passed_over(trial)))
+
+
 def _hardest_first(progress: _Progress) -> tuple[object, ...]:
     """So that the order of documents does not matter, and small pods do not spoil the only nodes for large ones."""
     workload, requests = progress.workload, progress.workload.requests
     size = (-gpus(requests), -requests.get("cpu", 0), -requests.get("memory", 0))
     follows_others = bool(affinity_terms(workload.spec))
-    return (follows_others, progress.candidates.bit_count(), size, workload.namespace, workload.title)
+    choice = progress.candidates.bit_count()
+    return (not workload.per_node, follows_others, choice, size, workload.namespace, workload.title)
 
 
 def _place_all(board: Board, waiting: list[_Progress]) -> None:
@@ -88,7 +114,7 @@ def _place(board: Board, progress: _Progress) -> bool:
     trial = Trial(board, workload, progress.positions.total())
     positions: Counter[int] = Counter()
     served: NodeSet = 0
-    while trial.placed < workload.replicas and (passing := trial.passing):
+    while trial.placed < progress.wanted and (passing := trial.passing & progress.open):
         for last_resort in (board.nodes.not_ready, trial.room.reserved):
             passing = passing & ~last_resort or passing
         # Like the scheduler, give each node one before any gets another.
@@ -98,15 +124,20 @@ def _place(board: Board, progress: _Progress) -> bool:
         served |= 1 << position
         positions[position] += 1
         trial.place(position)
+        if workload.per_node:
+            progress.open &= ~served
     progress.doubts += doubts_about(trial)
     if positions:
         progress.positions += positions
-        progress.notes += _notes(trial, set_of(positions))
+        progress.notes += _notes(trial, set_of(positions), progress.wanted)
         board.residents.add(workload, positions)
+    if workload.per_node and (positions or not progress.refused):
+        progress.refused = daemons.why_refused(trial, progress.open)
+        board.settle()  # Or each later trial would go through all of its nodes again.
     return bool(positions)
 
 
-def _notes(trial: Trial, used: NodeSet) -> list[str]:
+def _notes(trial: Trial, used: NodeSet, wanted: int) -> list[str]:
     title, room, notes = trial.workload.title, trial.room, []
     if room.claimed:
         notes.append(f"{title} draws on room that is reserved for it by {some(room.claimed)}.")
@@ -117,22 +148,24 @@ def _notes(trial: Trial, used: NodeSet) -> list[str]:
         )
     if down := used & trial.board.nodes.not_ready:
         notes.append(f"{title} would be bound to nodes that are not Ready: {some(trial.board.nodes.names(down))}.")
-    if trial.affinity.founder and trial.placed < trial.workload.replicas:
+    if trial.affinity.founder and trial.placed < wanted:
         notes.append(f"The replicas of {title} stay together, so their number depends on where the first one lands.")
     return notes
 
 
 def _line(board: Board, progress: _Progress) -> WorkloadFit:
     workload, placed = progress.workload, progress.positions.total()
-    blockage = None if progress.done else _what_stops(Trial(board, workload, placed))
-    sentence = _tally(placed, workload.replicas)
+    blockage = None if progress.done else progress.refused or _what_stops(Trial(board, workload, placed))
+    sentence = tally(placed, progress.wanted, per_node=workload.per_node)
     if blockage:
-        sentence += f" For the next one: {_lowered(blockage.sentence)}" if placed else f" {blockage.sentence}"
+        in_turn = placed and not workload.per_node
+        sentence += f" For the next one: {_lowered(blockage.sentence)}" if in_turn else f" {blockage.sentence}"
     return WorkloadFit(
         workload=workload.title,
         namespace=workload.namespace,
         requests=workload.requests,
-        wanted=workload.replicas,
+        per_node=workload.per_node,
+        wanted=progress.wanted,
         replicas=placed,
         placements=dict(sorted((board.nodes[position].name, count) for position, count in progress.positions.items())),
         sentence=sentence,
@@ -140,13 +173,18 @@ def _line(board: Board, progress: _Progress) -> WorkloadFit:
     )
 
 
+def _idle_line(board: Board, progress: _Progress, stops: bool) -> WorkloadFit:
+    why = daemons.why_no_node(board, progress.workload)
+    sentence = f"It selects no node. {why.sentence}"
+    return replace(_line(board, progress), sentence=sentence, stopped_by=why if stops else None)
+
+
 def _what_stops(trial: Trial) -> Blockage:
     return Blockage(cause=Cause.UNKNOWN, sentence=_GAVE_UP) if trial.passing else explain(trial)
 
 
-def _verdict(progress: list[_Progress]) -> tuple[bool | None, list[str]]:
+def _verdict(progress: list[_Progress], short: list[_Progress]) -> tuple[bool | None, list[str]]:
     """Whether everything fits, and the doubts that leave it open."""
-    short = [each for each in progress if not each.done]
     if not short:
         voiding = [doubt.sentence for each in progress for doubt in each.doubts if doubt.voids_yes]
         return None if voiding else True, voiding
@@ -168,16 +206,6 @@ def _crowding(board: Board, books: Books, progress: list[_Progress]) -> list[str
     used = {board.nodes[position].name for each in progress for position in each.positions}
     promised = used.intersection(pod.nominated_node for pod in books.unbound)
     return [f"Pods that are preempting others may take the room on {some(promised)} first."] if promised else []
-
-
-def _tally(placed: int, wanted: int) -> str:
-    if wanted == 0:
-        return "No replicas are asked for."
-    if wanted == 1:
-        return "It fits." if placed else "It does not fit."
-    if placed == wanted:
-        return f"All {counted(wanted, 'replica')} fit."
-    return f"{f'{placed:,}' if placed else 'None'} of {counted(wanted, 'replica')} fit{'s' if placed < 2 else ''}."
 
 
 def _lowered(sentence: str) -> str:

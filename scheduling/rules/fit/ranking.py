@@ -13,13 +13,21 @@ def ranked(answers: Iterable[ClusterFit]) -> list[ClusterFit]:
             bool(answer.mark),
             answer.fit is None,
             not (answer.fit and answer.fit.fits),
-            -answer.replicas,
+            _shortfall(answer),
             _has_no_nodes(answer),
             answer.state != "ready",
             -len(answer.nodes),
             answer.cluster,
         ),
     )
+
+
+def _shortfall(answer: ClusterFit) -> tuple[bool, int]:
+    """Pods left over, not pods placed: a DaemonSet wants more in a larger cluster. Worst is to select no node."""
+    if answer.fit is None:
+        return False, 0
+    runs_nowhere = any(each.stopped_by and not each.wanted for each in answer.fit.workloads)
+    return runs_nowhere, answer.fit.wanted - answer.fit.replicas
 
 
 def _has_no_nodes(answer: ClusterFit) -> bool:

@@ -81,6 +81,14 @@ class Suggestion(Result, frozen=True, kw_only=True):
     nodes: tuple[str, ...]  # The first few.
 
 
+class Refusing(Result, frozen=True, kw_only=True):
+    """All the nodes that refuse a DaemonSet's pod for one cause."""
+
+    cause: Cause
+    nodes: tuple[str, ...]
+    sentence: str
+
+
 class Blockage(Result, frozen=True, kw_only=True):
     """Why a pod has nowhere to go."""
 
@@ -89,12 +97,14 @@ class Blockage(Result, frozen=True, kw_only=True):
     funnel: tuple[FunnelStep, ...] = ()
     nearest: tuple[NearMiss, ...] = ()
     suggestion: Suggestion | None = None
+    refusing: tuple[Refusing, ...] = ()  # Only for a DaemonSet.
 
 
 class WorkloadFit(Result, frozen=True, kw_only=True):
     workload: str  # "Deployment/web".
     namespace: str
     requests: Amounts
+    per_node: bool = False  # A DaemonSet: `wanted` is the number of nodes that it selects in this cluster.
     wanted: int
     replicas: int
     placements: dict[str, int]  # Replicas by node.
@@ -108,7 +118,7 @@ class Fit(Result, frozen=True, kw_only=True):
     fits: bool | None  # None when something in `unknown` could turn the answer.
     wanted: int  # Over all workloads.
     replicas: int  # How many of those fit.
-    nodes: tuple[str, ...]  # All that would take the first replica of the first workload.
+    nodes: tuple[str, ...]  # All that would take the first replica of the first workload; for a DaemonSet, its pod.
     summary: str
     reasons: tuple[str, ...]  # Why replicas are left over or the answer is open. Empty when it fits.
     workloads: tuple[WorkloadFit, ...]

@@ -25,6 +25,8 @@ class Workload(Struct, frozen=True, kw_only=True):
     namespace: str
     name: str
     replicas: int = 1
+    per_node: bool = False  # A DaemonSet: in place of `replicas`, one pod for each node that it selects.
+    replaces_own_pods: bool = False  # Those that a cluster runs already make way for the new ones.
     first_ordinal: int = 0
     labels: Labels = {}  # Of its pods.
     owner: Owner | None = None  # Of its pods.

@@ -48,15 +48,20 @@ class _Tally:
         self._nodes = board.nodes
         self._max_skew = constraint.max_skew
         self._eligible = eligible
+        # A DaemonSet's pod has an affinity for its one node, so by default no other node is counted.
+        self._alone = workload.per_node and constraint.node_affinity_policy != "Ignore"
         self._domains = board.nodes.domains(self.key)
         self._unlabelled = board.nodes.all & ~board.nodes.labelled(self.key)
         least = constraint.min_domains or 1
-        self._too_few_domains = least > 1 and sum(1 for nodes in self._domains.values() if nodes & eligible) < least
+        in_use = (1 for nodes in self._domains.values() if nodes & eligible)
+        self._too_few_domains = least > 1 and (self._alone or sum(in_use) < least)
 
         selector = flattened(constraint.label_selector)
         if selector is not None:  # The API server merges these since 1.34; before, only the scheduler did.
             own = workload.labels
             selector += equalities({key: own[key] for key in constraint.match_label_keys if key in own})
+        if self._alone and not self._too_few_domains:  # The only domain is also the lowest: there is no skew.
+            selector = None
         self._itself = int(matches(selector, workload.labels))
         self._counts_replicas = bool(selector and self._itself)
 
@@ -64,18 +69,18 @@ class _Tally:
         if selector:  # An empty selector matches the pod itself, yet the scheduler counts no others.
             for position, pods in board.residents.matching(workload.namespace, selector, terminating=False).items():
                 if has(eligible, position):
-                    self._counts[board.nodes[position].labels[self.key]] += pods
+                    self._counts[self._domain_of(position)] += pods
         self._levels: dict[int, NodeSet] = {}  # The nodes whose domain has so many.
         for value, count in self._counts.items():
-            self._levels[count] = self._levels.get(count, 0) | self._domains[value]
+            self._levels[count] = self._levels.get(count, 0) | self._members(value)
         self._levels[0] = board.nodes.labelled(self.key) & ~union(self._levels.values())
         self._judge()
 
     def add(self, position: int) -> None:
         if not self._counts_replicas:
             return
-        value = self._nodes[position].labels[self.key]
-        count, domain = self._counts[value], self._domains[value]
+        value = self._domain_of(position)
+        count, domain = self._counts[value], self._members(value)
         self._counts[value] += 1
         self._levels[count + 1] = self._levels.get(count + 1, 0) | domain
         self._levels[count] &= ~domain
@@ -87,13 +92,20 @@ class _Tally:
         value = self._nodes[position].labels.get(self.key)
         if value is None:
             return f"has no label {self.key} to spread over"
-        count = self._counts[value]
+        count = self._counts[self._domain_of(position)]
         skew = count + self._itself - self._lowest
         why = ", as there are fewer domains than minDomains" if self._too_few_domains else ""
         return (
             f"would make a skew of {skew} where {self._max_skew} is allowed "
             f"({self.key}={value} has {counted(count, 'matching pod')}, against {self._lowest}{why})"
         )
+
+    def _domain_of(self, position: int) -> str:
+        node = self._nodes[position]
+        return node.name if self._alone else node.labels[self.key]
+
+    def _members(self, domain: str) -> NodeSet:
+        return self._nodes.named(domain) if self._alone else self._domains[domain]
 
     def _judge(self) -> None:
         in_use = (count for count, nodes in self._levels.items() if nodes & self._eligible)
