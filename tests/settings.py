@@ -21,8 +21,6 @@ from dashboard.settings import DATABASES  # noqa: E402
 # A file, so that threads each get a connection of their own, as they do in production.
 DATABASES["default"]["TEST"] = {"NAME": f"test_schedwatch_{os.getpid()}" if _postgres else f"{_folder}/test.sqlite3"}
 DATABASES["default"]["CONN_MAX_AGE"] = 0
-if _postgres:  # A test is one transaction, which stands idle while it waits for a server.
-    DATABASES["default"]["OPTIONS"]["options"] += " -c idle_in_transaction_session_timeout=0"
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 # Every test comes from one address. The tests of these limits set their own.
 REQUESTS_PER_10_SECONDS = PASSWORD_CHECKS_PER_MINUTE = 1_000_000

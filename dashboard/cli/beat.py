@@ -3,7 +3,7 @@
 import argparse
 
 from dashboard.cli import serving
-from dashboard.cli.database import open_database
+from dashboard.cli.database import open_shared_database
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     with serving.until_interrupted():
         serving.require_redis("beat")
-        open_database()
+        open_shared_database()
         from scheduling.tasks import running
 
         with running.beat() as thread:

@@ -20,6 +20,17 @@ def open_database(*, migrate: bool = False) -> None:
         _bring_up_to_date(migrate=migrate)
 
 
+def open_shared_database() -> None:
+    """For the processes that run side by side: one that freezes must not keep its row locks from the others.
+
+    A command gets no such limit, since on a busy machine it may need that long for a migration or an import.
+    """
+    if connection.vendor == "postgresql":
+        options = connection.settings_dict["OPTIONS"]
+        options["options"] = f"-c idle_in_transaction_session_timeout=5s {options.get('options', '')}"
+    open_database()
+
+
 def _bring_up_to_date(*, migrate: bool) -> None:
     try:
         executor = MigrationExecutor(connection)

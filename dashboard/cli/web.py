@@ -4,7 +4,7 @@ import argparse
 from contextlib import closing
 
 from dashboard.cli import serving
-from dashboard.cli.database import open_database
+from dashboard.cli.database import open_shared_database
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     with serving.until_interrupted():
-        open_database()
+        open_shared_database()
         with closing(serving.bind(args.host, args.port)) as server:
             print(f"Serving on http://{args.host}:{server.effective_port}", flush=True)
             server.run()

@@ -5,7 +5,7 @@ import secrets
 import socket
 
 from dashboard.cli import contexts, serving
-from dashboard.cli.database import open_database
+from dashboard.cli.database import open_shared_database
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,7 +16,7 @@ def run(args: argparse.Namespace) -> int:
     with serving.until_interrupted():
         serving.require_redis("worker")
         catalog = contexts.catalog(args)
-        open_database()
+        open_shared_database()
         from scheduling.tasks import running
 
         # New at each start: two processes that shared a name would both take its clusters for their own.

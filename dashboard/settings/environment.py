@@ -97,6 +97,4 @@ def database() -> dict[str, Any]:
     if not config["NAME"]:
         raise bad("DATABASE_URL", "must name a database, as in postgres://user:password@host/schedwatch")
     options = {"connect_timeout": 5, "tcp_user_timeout": 15_000, **config.get("OPTIONS", {})}
-    # A frozen worker must not keep its row locks.
-    options["options"] = f"-c idle_in_transaction_session_timeout=5s {options.get('options', '')}"
     return config | {"CONN_MAX_AGE": None, "CONN_HEALTH_CHECKS": True, "OPTIONS": options}
