@@ -122,8 +122,8 @@ def test_it_may_wait_for_the_pods_that_it_follows():
 
 IDLE = {
     "alone": ([WINDOWS], False, "It selects no node."),
-    "the only one": ([WINDOWS, deployment()], False, "DaemonSet/windows selects no node. The other pod fits."),
-    "beside one that runs": ([WINDOWS, daemon_set()], True, "DaemonSet/windows selects no node. All 3 pods fit."),
+    "the only one": ([WINDOWS, deployment()], False, "The one pod fits. DaemonSet/windows selects no node."),
+    "beside one that runs": ([WINDOWS, daemon_set()], True, "All 3 pods fit. DaemonSet/windows selects no node."),
 }
 
 

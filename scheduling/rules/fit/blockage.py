@@ -45,8 +45,8 @@ def last_straw(trial: Trial, unselected: NodeSet, unreachable: NodeSet) -> tuple
     return None, left
 
 
-def funnel(trial: Trial, among: NodeSet | None = None) -> tuple[FunnelStep, ...]:
-    steps, left = [], trial.board.nodes.all if among is None else among
+def funnel(trial: Trial) -> tuple[FunnelStep, ...]:
+    steps, left = [], trial.board.nodes.all
     for each in trial.filters:
         if removed := (left & each.blocked).bit_count():
             left &= ~each.blocked

@@ -6,7 +6,7 @@ from itertools import chain, islice, zip_longest
 
 from msgspec.structs import replace
 
-from scheduling.rules.fit.blockage import NEAREST, explain, funnel, near_miss
+from scheduling.rules.fit.blockage import NEAREST, explain, near_miss
 from scheduling.rules.fit.board import Board
 from scheduling.rules.fit.filters.taints import tolerated
 from scheduling.rules.fit.nodesets import NodeSet
@@ -60,10 +60,10 @@ def why_refused(trial: Trial, left: NodeSet) -> Blockage | None:
         return None
     if refusal := trial.volumes.refusal:
         return replace(refusal, refusing=(Refusing(cause=refusal.cause, nodes=names(left), sentence=refusal.sentence),))
-    groups, examples, rest = [], [], left
+    groups, examples = [], []
     for each in trial.filters:
-        if nodes := rest & each.blocked:
-            rest &= ~nodes
+        if nodes := left & each.blocked:
+            left &= ~nodes
             sentence = f"{_each_of(refusing := names(nodes))} {each.verdict(nodes)}."
             groups.append(Refusing(cause=each.cause, nodes=refusing, sentence=sentence))
             examples.append([trial.board.nodes.positions[name] for name in refusing[:NEAREST]])
@@ -71,7 +71,6 @@ def why_refused(trial: Trial, left: NodeSet) -> Blockage | None:
     return Blockage(
         cause=max(groups, key=lambda group: len(group.nodes)).cause,
         sentence=" ".join(group.sentence for group in groups),
-        funnel=funnel(trial, left),
         nearest=tuple(near_miss(trial, position) for position in islice(in_turn, NEAREST)),
         refusing=tuple(groups),
     )

@@ -14,8 +14,8 @@ def summary(lines: Sequence[WorkloadFit]) -> str:
         return count
     nowhere = f"{'It' if len(lines) == 1 else some(idle)} select{'s' if len(idle) == 1 else ''} no node."
     if wanted == 1:  # "It fits" would seem to be said of the DaemonSet.
-        count = f"The other pod {'fits' if placed else 'does not fit'}."
-    return f"{nowhere} {count}" if wanted else nowhere
+        count = f"The one pod {'fits' if placed else 'does not fit'}."
+    return f"{count} {nowhere}" if wanted else nowhere
 
 
 def tally(placed: int, wanted: int, *, per_node: bool) -> str:
