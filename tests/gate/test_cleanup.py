@@ -64,16 +64,16 @@ def test_an_orphan_is_deleted_and_the_real_controller_mends_it(worker, cluster):
     cluster.start_controllers()
     secret = m.container(env=[{"name": "PASSWORD", "value": "hush"}], args=["--key=hush"])
     cluster.api.create(m.statefulset("db", pod_spec={"containers": [secret]}))
-    set_policy(paused=True)
     orphan = eventually(lambda: cluster.api.find(POD))
-    # The controller may still be syncing the new set, and would then make the claim again by itself.
-    eventually(lambda: cluster.api.get(SET)["status"].get("replicas") == 1)
-    worker.poll_until(
-        lambda: (cluster.api.find(CLAIM) and cluster.api.delete(CLAIM) and False) or Finding.objects.exists()
-    )
-    set_policy(paused=False)
 
-    done = worker.await_action(outcome="done")
+    def deleted():
+        # The controller may sync the new set once more at any time, and then makes the claim again by itself.
+        if cluster.api.find(CLAIM):
+            cluster.api.delete(CLAIM)
+        worker.poll()
+        return Action.objects.filter(outcome="done").first()
+
+    done = eventually(deleted)
     assert (done.kind, done.name, done.uid, done.actor) == (
         "delete_pod",
         "db-0",

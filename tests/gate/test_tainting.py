@@ -44,6 +44,7 @@ class Fleet:
         self.join("b")
         self.join("c")
         self.worker = rig(Context(cluster, server=self.to_cluster.url), Context(hub, server=self.to_hub.url))
+        self.worker.await_watches()
         self.worker.poll(times=2)
         set_modes("cluster", "b", "c", taint_mode="enforce")
 
@@ -372,7 +373,8 @@ def test_a_failure_after_a_success_is_the_last_word(fleet):
     assert [outcome for *_, outcome in history()] == ["failed", "done", "failed"]
 
 
-def test_a_taint_with_no_answer_yet_counts_toward_the_cap(fleet):
+def test_a_taint_with_no_answer_yet_counts_toward_the_cap(fleet, monkeypatch):
+    monkeypatch.setattr(rounds, "_ANSWERED_FOR", HOUR)
     fleet.to_hub.answer("PATCH", "/b$", status=504)
     fleet.hub_says(False, "b")
     fleet.hub_says(False, "c")

@@ -44,6 +44,7 @@ def proxy(cluster, make_proxy):
 def worker(rig, cluster, proxy):
     started = rig(Context(cluster, server=proxy.url))
     started.await_state("cluster", "ready")
+    started.await_watches()
     return started
 
 

@@ -56,6 +56,7 @@ def clean_plane(lab, name, *definitions):
             api.delete(installed)
             eventually(lambda installed=installed: api.find(installed) is None)
     plane.install_crds(*map(strictest, definitions))
+    eventually(lambda: _custom_groups(api) == {definition["spec"]["group"] for definition in definitions})
     for collection in COLLECTIONS:
         _empty(api, collection)
     for namespace in api.items(OWN_NAMESPACES):
@@ -63,6 +64,12 @@ def clean_plane(lab, name, *definitions):
         api.request("PUT", f"{api.path(namespace)}/finalize", {"metadata": {"name": namespace["metadata"]["name"]}})
     plane.audit.forget()
     return plane
+
+
+def _custom_groups(api):
+    """As /apis lists them, which trails the definitions. A mirror learns from it what to watch."""
+    names = (group["name"] for group in api.get("/apis")["groups"])
+    return {name for name in names if "." in name and not name.endswith(".k8s.io")}
 
 
 def _empty(api, collection):

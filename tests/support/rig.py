@@ -6,6 +6,7 @@ import pytest
 
 from dashboard.demo import manifests as m
 from scheduling import polling
+from scheduling.gate import rounds
 from scheduling.kube.kubeconfig import Catalog
 from scheduling.models import Action, Cluster, Policy
 from scheduling.ownership import Keeper
@@ -25,6 +26,14 @@ class Rig:
     def load(self):
         self.keeper.beat()
         eventually(lambda: not any(watch.mirror.loading for watch in self.keeper.watches.values()))
+        eventually(lambda: all(feed.settled for feed in self._feeds()))  # A mirror waits only 5 s for optional kinds.
+
+    def await_watches(self):
+        """Cutting a watch that is still being opened is a failure to the mirror. Cutting an open one is routine."""
+        eventually(lambda: all(feed._watching for feed in self._feeds()))
+
+    def _feeds(self):
+        return [feed for watch in self.keeper.watches.values() for feed in watch.mirror._feeds.values()]
 
     def poll(self, times=1):
         for _ in range(times):
@@ -91,9 +100,10 @@ def make_orphan(plane, name="db", *, ordinal=0, pod=None, **statefulset):
 
 
 @pytest.fixture
-def rig(db, lab, tmp_path):
+def rig(db, lab, tmp_path, monkeypatch):
     """Call it with planes or `Context`s. Every timer is zero until a test sets it."""
     set_policy(**AT_ONCE)
+    monkeypatch.setattr(rounds, "_ROUND_SECONDS", 3600)  # One poll tries every cleanup, however slow the machine.
 
     def start(*contexts, name="worker"):
         started = Rig(lab.kubeconfig(tmp_path / f"{name}.kubeconfig", list(contexts)), name)
