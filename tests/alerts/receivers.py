@@ -47,6 +47,7 @@ def receiver(handler):
         server.answering.set()
         server.address = f"127.0.0.1:{server.server_address[1]}"
         server.url = f"json://{server.address}/{SECRET}"
+        server.patient_url = f"{server.url}?cto=60&rto=60"  # An answer later than 4 s would have it sent again.
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         try:
             yield server

@@ -14,6 +14,7 @@ from scheduling.models import Cluster, Policy
 from tests.api import rows
 from tests.api.client import token_for
 from tests.fit.builders import cpu, deployment
+from tests.support.product import LONG_LEASE
 
 pytestmark = pytest.mark.real
 
@@ -62,7 +63,7 @@ def test_the_hold_closes_the_hook(run):
 
 def test_the_fit_example_prints_the_clusters_that_take_the_manifest(product, cluster):
     cluster.api.create(manifests.node("only", cpu="2"))
-    up = product(cluster)
+    up = product(cluster, policy=LONG_LEASE)
     up.await_cluster("cluster", state="ready")
     env = {"PATH": os.environ["PATH"], "SCHEDWATCH_URL": up.url, "SCHEDWATCH_TOKEN": up.tokens["viewer"]}
 

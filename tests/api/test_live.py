@@ -5,6 +5,7 @@ import yaml
 from jsonschema import Draft202012Validator
 
 from dashboard.demo import manifests as make
+from tests.support.product import LONG_LEASE
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.real
@@ -14,10 +15,11 @@ pytestmark = pytest.mark.real
 def ask(cluster, other_cluster, product):
     """Asks as a viewer, and checks each answer against the schema."""
     cluster.api.create(make.node("small", cpu="2"))
-    cluster.api.create(make.pod("big", requests={"cpu": "3"}))
+    big = cluster.api.create(make.pod("big", requests={"cpu": "3"}))
     cluster.start_scheduler()
     other_cluster.api.create(make.node("large", cpu="8"))
-    running = product(cluster, other_cluster)
+    eventually(lambda: "Insufficient cpu" in str(cluster.api.get(big)["status"]))
+    running = product(cluster, other_cluster, policy=LONG_LEASE)
     schema = running.send("GET", "schema/")
 
     def ask(route, body=None, **path):

@@ -5,6 +5,7 @@ import signal
 from pathlib import Path
 
 import psutil
+import psycopg
 import pytest
 import requests
 import yaml
@@ -13,7 +14,7 @@ from dashboard.demo import manifests as m
 from dashboard.demo.plane import Context
 from dashboard.demo.processes import Child, free_port
 from scheduling.rules.hubs import TAINT_KEY
-from tests.support.product import Api, environment, schedwatch
+from tests.support.product import LONG_LEASE, Api, environment, schedwatch
 from tests.support.rig import changes_sent, make_orphan
 from tests.support.waiting import eventually
 
@@ -57,12 +58,12 @@ def fleet(cluster, hub):
 def test_the_main_job_under_the_shipped_roles(product, fleet, cluster, hub):
     grant(cluster, READ, CLEANUP)
     grant(hub, READ, TAINT)
-    cluster.api.create(m.lease())
+    lease = cluster.api.create(m.lease())
     cluster.api.create(m.reservation("old", node="n1", requests={"cpu": "2"}, expires="2020-01-01T00:00:00Z"))
     orphan = make_orphan(cluster)
     up = product(Context(cluster, user="limited"), Context(hub, user="limited"))
     up.await_cluster("cluster", state="ready", hub="hub", taint_mode="observe", cleanup_mode="observe")
-    assert up.list("nodes", cluster="cluster")[0]["used"]["cpu"] == 2000
+    eventually(lambda: up.list("nodes", cluster="cluster")[0]["used"]["cpu"] == 2000)
 
     cluster.api.set_status(m.node("n1"), m.node_status("Unknown"))
     eventually(lambda: {each["kind"] for each in up.list("actions", outcome="would")} == {"taint", "delete_pod"})
@@ -72,9 +73,11 @@ def test_the_main_job_under_the_shipped_roles(product, fleet, cluster, hub):
     up.await_cluster("cluster", tainted=True, accepting_work=False)
     eventually(lambda: is_tainted(hub) and not cluster.api.find(orphan))
     up.send("POST", "actions/", {"cluster": "cluster", "kind": "delete_reservation", "name": "old", "reason": "spent"})
+    cluster.api.patch(lease, {"spec": m.lease()["spec"]})  # After a minute unrenewed, it would keep the taint on.
     cluster.api.set_status(m.node("n1"), m.node_status(True))
     up.await_cluster("cluster", state="ready", tainted=False, accepting_work=True)
     eventually(lambda: up.list("nodes")[0]["used"]["cpu"] == 0 and not up.list("findings"))
+    eventually(lambda: not up.list("actions", outcome="pending"))  # An outcome is stored after its effect shows.
     assert sorted(each["kind"] for each in up.list("actions", outcome="done")) == [
         "delete_pod",
         "delete_reservation",
@@ -83,12 +86,13 @@ def test_the_main_job_under_the_shipped_roles(product, fleet, cluster, hub):
     ]
 
     manifest = yaml.safe_dump(m.pod("new", requests={"cpu": "8"}))
-    assert up.send("POST", "fit/", {"manifest": manifest})["results"][0]["nodes"] == ["n1"]
+    # A worker whose 2 s heartbeat is late is not asked.
+    eventually(lambda: up.send("POST", "fit/", {"manifest": manifest})["results"][0]["nodes"] == ["n1"])
     assert [each.uri for plane in (cluster, hub) for each in plane.requests("limited") if each.code == 403] == []
 
 
 def test_a_hold_outlives_a_restart_and_expires_on_time(product, fleet, cluster, hub):
-    up = product(cluster, hub)
+    up = product(cluster, hub, policy=LONG_LEASE)
     up.await_cluster("cluster", state="ready", hub="hub")
     up.set_modes("cluster", taint_mode="manual")
     up.set_policy(poll_seconds=3600)  # Nothing below may wait for the interval.
@@ -97,7 +101,7 @@ def test_a_hold_outlives_a_restart_and_expires_on_time(product, fleet, cluster, 
     assert up.stop() == 0
     up.start()
     assert up.cluster("cluster")["accepting_work"] is False
-    up.override("cluster", "taint", seconds=2)
+    eventually(lambda: up.override("cluster", "taint", seconds=2))  # Refused if it expires on its way.
     eventually(lambda: not is_tainted(hub))
     assert up.send("GET", f"overrides/{held['id']}/")["active"] is False
 
@@ -156,7 +160,7 @@ def test_make_run_falls_back_to_the_demo_which_plays_its_story_and_stops_on_ctrl
     ) as make:
         make.wait_until(lambda: "Press Ctrl-C" in make.output(), timeout=300)
         assert "No kubeconfig found" in make.output()
-        assert "eu-west" in signed_in_page(make)
+        await_on_first_page(make, "eu-west")
         kubeconfig, data = re.search(r"--kubeconfig (\S+)\s+SCHEDWATCH_DATA_DIR=(\S+)", make.output()).groups()
         assert "eu-west: ok" in schedwatch("check", "--kubeconfig", kubeconfig).stdout
         token = schedwatch("token", "admin", env=environment(data)).stdout.strip()
@@ -175,15 +179,18 @@ def test_make_run_falls_back_to_the_demo_which_plays_its_story_and_stops_on_ctrl
     assert psutil.wait_procs(started, timeout=10)[1] == []
 
 
-def signed_in_page(make):
+def await_on_first_page(make, text):
     with requests.Session() as session:
         session.get(re.search(r"http\S+key=\S+", make.output()).group(), timeout=30)
-        return session.get(re.search(r"http://[\d.:]+", make.output()).group(), timeout=30).text
+        address = re.search(r"http://[\d.:]+", make.output()).group()
+        eventually(lambda: text in session.get(address, timeout=30).text)  # It may serve before the first heartbeat.
 
 
 def test_a_second_up_on_a_shared_database_is_refused_but_one_after_a_crash_is_not(product, cluster, postgres, tmp_path):
     url = postgres.new_database()
     first = product(cluster, policy=None, DATABASE_URL=url)
+    with psycopg.connect(url, autocommit=True) as database:
+        eventually(lambda: database.execute("SELECT 1 FROM scheduling_worker").fetchall())
     elsewhere = environment(tmp_path / "elsewhere", DATABASE_URL=url)
     second = schedwatch("up", "--kubeconfig", first.kubeconfig, "--port", 0, env=elsewhere)
     assert (second.returncode, "running on this database" in second.stderr) == (2, True)

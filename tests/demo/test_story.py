@@ -33,6 +33,7 @@ def test_fleet_starts_with_its_cast_and_leaves_nothing(tmp_path, caplog):
         eventually(lambda: "untolerated taint" in pending_causes(planes["eu-west"]))
         eventually(lambda: "scheduling gates" in pending_causes(planes["eu-west"]))
         database = m.pod("orders-db-0", namespace="payments")
+        eventually(lambda: planes["eu-west"].api.find(database))
         eventually(lambda: planes["eu-west"].api.get(database)["status"]["phase"] == "Running")
         with pytest.raises(LabError, match="Another demo is running"), DemoFleet(tmp_path):
             pass

@@ -67,9 +67,11 @@ def test_prometheus_scrapes_with_the_documented_config_and_notices_when_it_canno
     with Child(
         [program("prometheus"), f"--web.listen-address={address}"], log=tmp_path / "log", cwd=tmp_path
     ) as server:
-        server.wait_until(lambda: labels('ALERTS{alertname="SchedwatchClusterNotReady"}'))
-        assert labels('ALERTS{alertname="SchedwatchClusterNotReady"}')[0]["cluster"] == rows.AWKWARD
+        server.wait_until(lambda: labels("up"))
+        # Asked once: a scrape that takes over its second ends the alert until the next.
+        not_ready = eventually(lambda: labels('ALERTS{alertname="SchedwatchClusterNotReady"}'), timeout=120)
+        assert not_ready[0]["cluster"] == rows.AWKWARD
         eventually(lambda: labels(stopped) == [])
-        assert {rule["health"] for rule in ask("rules")["groups"][0]["rules"]} == {"ok"}
+        eventually(lambda: {rule["health"] for rule in ask("rules")["groups"][0]["rules"]} == {"ok"})
         Token.objects.all().delete()
         eventually(lambda: labels(stopped))

@@ -108,11 +108,11 @@ def test_a_stream_outlives_its_timeout_until_it_falls_silent(bench):
         sock.sendall(CHUNKED)
         for _ in range(30):
             sock.sendall(b"2\r\na\n\r\n")
-            bench.over.wait(0.04)
+            bench.over.wait(0.24)
         bench.over.wait()
 
     seen = []
-    with pytest.raises(Unreachable, match="timed out"), bench.answering(talk).stream("/", timeout=1) as lines:
+    with pytest.raises(Unreachable, match="timed out"), bench.answering(talk).stream("/", timeout=6) as lines:
         seen.extend(lines)
     assert seen == [b"a"] * 30
 

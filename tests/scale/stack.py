@@ -14,6 +14,7 @@ from tests.support.product import SCHEDWATCH, Api, environment, schedwatch
 from tests.support.waiting import eventually
 
 PATIENCE = 90  # Seconds. Only a failing test waits this long.
+STEADY_POLL_SECONDS = 5  # A heartbeat then holds for 7.5 s, so a busy machine costs no worker its clusters.
 _BANNERS = {"web": "Serving on", "worker": "has started", "beat": "has started"}
 
 

@@ -36,7 +36,7 @@ def test_each_alert_arrives_once_while_two_workers_race_and_after_one_dies(make_
         eventually(lambda: len(stack.sql(query)) >= count, PATIENCE)
 
     with receiver(Webhook) as webhook:
-        stack.settings |= {"ALERT_URLS": webhook.url, "NOTICE_URLS": webhook.url}
+        stack.settings |= {"ALERT_URLS": webhook.patient_url, "NOTICE_URLS": webhook.patient_url}
         workers = {each.worker_name: each for each in stack.start("worker", "worker")}
         eventually(lambda: len(stack.send("GET", "alerts/channels/")["results"]) == 2, PATIENCE)
         stack.sql("UPDATE scheduling_chore SET sent_at = now() + interval '1 hour'")  # No round until the race.

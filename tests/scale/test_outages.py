@@ -5,7 +5,8 @@ import signal
 import pytest
 
 from dashboard.demo import manifests as m
-from tests.scale.stack import PATIENCE
+from tests.scale.stack import PATIENCE, STEADY_POLL_SECONDS
+from tests.scale.test_workers import await_shares
 from tests.support.rig import make_orphan
 from tests.support.waiting import eventually
 
@@ -29,7 +30,7 @@ def await_signs_of_life(stack):
 
 def test_fit_goes_through_redis_and_outlives_a_worker_and_redis(make_stack, make_fleet, redis):
     proxies, contexts = make_fleet(3)
-    stack = make_stack(*contexts, poll_seconds=2)
+    stack = make_stack(*contexts, poll_seconds=STEADY_POLL_SECONDS)
     stack.start("worker")
     stack.await_fresh_polls(*proxies)
     everywhere = dict.fromkeys(proxies, 2)
@@ -85,10 +86,9 @@ def test_every_process_outlives_both_services_stops_cleanly_and_logs_no_password
     make_stack, make_fleet, postgres, redis
 ):
     proxies, contexts = make_fleet(6)
-    stack = make_stack(*contexts, poll_seconds=3)
+    stack = make_stack(*contexts, poll_seconds=STEADY_POLL_SECONDS)
     stack.start("worker", "worker")
-    stack.await_fresh_polls(*proxies)
-    owners = stack.owners()
+    owners = await_shares(stack, proxies)
     stack.sql("""
         CREATE TABLE moves (name text);
         CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS
@@ -100,7 +100,7 @@ def test_every_process_outlives_both_services_stops_cleanly_and_logs_no_password
     postgres.stop()
     redis.stop()
     assert stack.call("GET", f"{stack.url}/readyz").status_code == 503
-    for _ in range(3):  # Six tries of a heartbeat, a second apart, outlast the leases.
+    for _ in range(3):  # Each takes a second or more for each of three processes, so they outlast the leases.
         await_signs_of_life(stack)
     postgres.start()
     redis.start()

@@ -15,11 +15,23 @@ from tests.support.rig import make_orphan
 from tests.support.waiting import eventually
 
 MANY = THREADS + 2
+CHECKS_NEVER_TIME_OUT = """
+from scheduling.kube.client import Client
+request = Client.request
+def patient(self, method, path, **options):
+    return request(self, method, path, **options | ({"timeout": 3600} if "/statefulsets/" in path else {}))
+Client.request = patient
+"""
+NO_LIST_OUTSTAYS_ITS_SLOT = """
+from scheduling.kube import feed
+feed._POD_LISTS._patience = 3600
+"""
 
 
 @pytest.mark.real
 @pytest.mark.parametrize("mode", ["up", "many machines"])
-def test_more_slow_and_silent_clusters_than_threads_delay_nobody(mode, request, cluster, make_fleet):
+def test_more_slow_and_silent_clusters_than_threads_delay_nobody(mode, request, cluster, make_fleet, patch_product):
+    patch_product(CHECKS_NEVER_TIME_OUT)
     slow, slow_contexts = make_fleet(MANY, "slow")
     silent, silent_contexts = make_fleet(MANY, "silent")
     for proxy in silent.values():
@@ -42,13 +54,14 @@ def test_more_slow_and_silent_clusters_than_threads_delay_nobody(mode, request, 
     eventually(lambda: cluster.api.find(pod) is None, PATIENCE)
     api.await_polls("cluster", 1)
 
-    # No slow cluster's first check has timed out yet, so none of this waited for a thread that one gave up.
+    # No slow cluster's first check has ended, so none of this waited for a thread that one gave up.
     assert api.list("actions", outcome="failed") == []
     assert api.cluster("cluster")["state"] == "ready"
 
 
 @pytest.mark.real
-def test_a_start_does_not_list_the_whole_fleet_at_once(product, make_fleet):
+def test_a_start_does_not_list_the_whole_fleet_at_once(product, make_fleet, patch_product):
+    patch_product(NO_LIST_OUTSTAYS_ITS_SLOT)
     proxies, contexts = make_fleet(16)
     listing, most, lock = [], [], threading.Lock()
 
@@ -64,7 +77,7 @@ def test_a_start_does_not_list_the_whole_fleet_at_once(product, make_fleet):
     api = product(*contexts, policy=None)
     eventually(lambda: [each["state"] for each in api.list("clusters")] == ["ready"] * 16, PATIENCE, interval=0.3)
     assert len(most) == 16
-    assert max(most) <= 8  # Four slots. On a busy machine a list may outstay its slot.
+    assert max(most) <= 4
 
 
 @pytest.mark.real

@@ -9,7 +9,7 @@ from urllib3.util import wait_for_read
 from scheduling.ownership.keeper import preferred_owner
 from scheduling.tasks.app import queue_of
 from scheduling.tasks.beat import MOST_QUEUED
-from tests.scale.stack import PATIENCE
+from tests.scale.stack import PATIENCE, STEADY_POLL_SECONDS
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.real
@@ -40,7 +40,7 @@ def await_shares(stack, proxies):
 
 def test_a_join_or_a_death_moves_only_that_workers_share(make_stack, make_fleet):
     proxies, contexts = make_fleet(10)
-    stack = make_stack(*contexts, poll_seconds=3)
+    stack = make_stack(*contexts, poll_seconds=STEADY_POLL_SECONDS)
     stack.start("worker", "worker")
     before, listed = await_shares(stack, proxies), lists(proxies)
 
@@ -51,7 +51,7 @@ def test_a_join_or_a_death_moves_only_that_workers_share(make_stack, make_fleet)
         moved = {name for name in proxies if after[name] != before[name]}
     assert {after[name] for name in moved} == {newcomer.worker_name}
     assert {name for name, count in lists(proxies).items() if count != listed[name]} == moved
-    eventually(lambda: [open_watches(proxy) for proxy in proxies.values()] == [1] * len(proxies), 10)
+    eventually(lambda: [open_watches(proxy) for proxy in proxies.values()] == [1] * len(proxies), PATIENCE)
 
     listed, polls = lists(proxies), set()
     newcomer.kill()
@@ -87,10 +87,16 @@ def test_queues_stay_bounded_while_a_worker_is_behind_and_go_when_it_is_dead(mak
 
     worker.freeze()
     message = eventually(frozen_but_alive, PATIENCE)
-    broker.lpush(queue, *[message] * (MOST_QUEUED - 10))
+    stack.sql("UPDATE scheduling_chore SET sent_at = now() + interval '1 hour'")  # Only polls fill the queue.
+    await_ticks(1)
+    nearly_full = MOST_QUEUED - 10
+    broker.pipeline().lpush(queue, *[message] * nearly_full).ltrim(queue, 0, nearly_full - 1).execute()
     eventually(lambda: broker.llen(queue) >= MOST_QUEUED, PATIENCE)
+    await_ticks(1)
+    full = broker.llen(queue)
+    stack.sql("UPDATE scheduling_chore SET sent_at = now() - interval '1 hour'")
     await_ticks(6)
-    assert broker.llen(queue) < MOST_QUEUED + len(proxies)
+    assert broker.llen(queue) == full < MOST_QUEUED + len(proxies)
 
     worker.kill()
     stack.sql("UPDATE scheduling_worker SET expires_at = now()")

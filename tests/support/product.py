@@ -19,6 +19,8 @@ from tests.support.waiting import eventually
 SCHEDWATCH = Path(sys.executable).parent / "schedwatch"
 ROLES = ("viewer", "operator", "admin")
 QUICK = {"poll_seconds": 1, "taint_after_seconds": 1, "untaint_after_seconds": 1, "cleanup_after_seconds": 1}
+# With QUICK a heartbeat holds for 2 s, and a worker that is later than that is sent no question and no extra poll.
+LONG_LEASE = {"poll_seconds": 10}
 
 
 def environment(data_dir, **settings):
@@ -134,6 +136,18 @@ def _prepared_data(tmp_path_factory):
         assert made.returncode == 0, made.stderr
         tokens[role] = made.stdout.strip()
     return folder, tokens
+
+
+@pytest.fixture
+def patch_product(monkeypatch, tmp_path):
+    """Call it with code for each process started afterwards to run first: to take a deadline out of a test."""
+
+    def patch(code):
+        (folder := tmp_path / "patch").mkdir()
+        (folder / "sitecustomize.py").write_text(code)
+        monkeypatch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
+
+    return patch
 
 
 @pytest.fixture
