@@ -99,7 +99,9 @@ def make_proxy():
 
 @pytest.fixture(scope="session")
 def browser():
-    from playwright.sync_api import sync_playwright
+    from playwright.sync_api import expect, sync_playwright
+
+    expect.set_options(timeout=30_000)  # As long as a click waits. Its own 5 s is one refresh of a page.
 
     def no_loop():
         raise RuntimeError
@@ -114,13 +116,14 @@ def browser():
 
 @pytest.fixture
 def browser_errors():
-    """What `page` has logged as errors. A test that expects one asserts on this list, then clears it."""
+    """What `page` has logged as errors. A test that expects one closes the page, asserts, then clears it."""
     return []
 
 
 @pytest.fixture
 def page(browser, browser_errors):
     with browser.new_context(viewport={"width": 1440, "height": 900}) as context:
+        context.add_init_script(chromium.CLICK_ONLY_WHEN_READY)
         chromium.collect_errors(context, browser_errors)
         yield context.new_page()
     assert not browser_errors, f"The browser reported errors: {browser_errors}"

@@ -7,8 +7,14 @@ from tests.accounts.helpers import LOGIN, PASSWORD, bearer, gets_in
 pytestmark = [pytest.mark.real, pytest.mark.django_db(transaction=True)]
 
 
-def sign_in(page, live_server, name, password):
+def change_cookies(page, cookies=()):
+    page.goto("about:blank")  # An open page refreshes itself, and would log that its session has ended.
     page.context.clear_cookies()
+    page.context.add_cookies(list(cookies))
+
+
+def sign_in(page, live_server, name, password):
+    change_cookies(page)
     page.goto(f"{live_server.url}{LOGIN}?next=/accounts/tokens/")
     page.get_by_label("Name").fill(name)
     page.get_by_label("Password").fill(password)
@@ -56,8 +62,8 @@ def test_from_the_first_link_to_a_second_user_who_is_then_disabled(page, live_se
     page.get_by_role("button", name="Save").click()
     expect(page.get_by_role("row", name="on-call")).to_contain_text("Disabled")
     assert not gets_in(tokens[0])
-    page.context.add_cookies(their_cookies)
-    page.reload()
+    change_cookies(page, their_cookies)
+    page.goto(f"{live_server.url}/accounts/tokens/")
     expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
 
 

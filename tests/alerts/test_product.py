@@ -31,7 +31,9 @@ def test_a_cap_alerts_a_delete_is_a_notice_and_the_button_tests_each_channel(pro
     broken.status = 500
     for ordinal in range(2):
         make_orphan(cluster, f"db{ordinal}")
-    running = product(cluster, ALERT_URLS=f"{pager.url} {broken.url} {SECRET}", NOTICE_URLS=chat.url)
+    running = product(
+        cluster, ALERT_URLS=f"{pager.patient_url} {broken.patient_url} {SECRET}", NOTICE_URLS=chat.patient_url
+    )
     running.set_policy(max_deletes_per_hour=1)
     running.set_modes("cluster", cleanup_mode="enforce")
 
@@ -45,11 +47,11 @@ def test_a_cap_alerts_a_delete_is_a_notice_and_the_button_tests_each_channel(pro
     page.get_by_role("link", name="Alerts").click()
     page.get_by_role("link", name="Send a test").click()
     page.get_by_role("button", name="Send the test").click()
-    expect(page.locator("#outcome .pill")).to_have_text(["Done", "Failed", "Failed", "Done"], timeout=30_000)
+    expect(page.locator("#outcome .pill")).to_have_text(["Done", "Failed", "Failed", "Done"])
     expect(page.locator("#outcome")).to_contain_text("The service answered HTTP 500.")
 
     broken.status = 200
-    eventually(lambda: [got for got in broken.taken if got == paged], timeout=60)
+    eventually(lambda: [got for got in broken.taken if got == paged], timeout=180)  # Each refusal doubled the wait.
     shown = running.send("GET", "alerts/channels/")
     assert [each["scheme"] for each in shown["results"]] == ["json", "json", "", "json"]
     assert SECRET not in f"{shown} {running.list('alerts')} {page.content()} {running.child.output()}"

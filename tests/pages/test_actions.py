@@ -7,12 +7,11 @@ from playwright.sync_api import expect
 
 from dashboard.demo import manifests as m
 from scheduling.rules.hubs import TAINT_KEY
+from tests.support.product import LONG_LEASE
 from tests.support.rig import make_orphan
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.real
-
-PATIENCE = {"timeout": 30_000}
 
 
 @pytest.fixture
@@ -39,7 +38,7 @@ def confirm(page, button, reason="Checking the runbook"):
     dialog.get_by_label("Reason").fill(reason)
     dialog.get_by_role("button", name=button).dblclick()
     outcome = page.locator("#outcome:not([hx-get])")
-    expect(outcome).to_be_visible(**PATIENCE)
+    expect(outcome).to_be_visible()
     said = " ".join(outcome.inner_text().split())
     page.keyboard.press("Escape")
     return said
@@ -183,8 +182,9 @@ def test_why_a_pod_is_pending_and_where_it_would_fit(product, page, cluster, oth
     cluster.api.create(m.node("small", cpu="2"))
     other_cluster.api.create(m.node("large", cpu="16"))
     cluster.start_scheduler()
-    cluster.api.create(m.pod("hungry", requests={"cpu": "2300m"}))
-    running = product(cluster, other_cluster)
+    hungry = cluster.api.create(m.pod("hungry", requests={"cpu": "2300m"}))
+    eventually(lambda: "Insufficient cpu" in str(cluster.api.get(hungry)["status"]))
+    running = product(cluster, other_cluster, policy=LONG_LEASE)
     running.await_cluster("other", state="ready")
     eventually(lambda: running.list("pending", cause="resources"))
     page.goto(running.signin_link("viewer"))
@@ -192,16 +192,16 @@ def test_why_a_pod_is_pending_and_where_it_would_fit(product, page, cluster, oth
     page.get_by_role("link", name="hungry").click()
     expect(page.locator("#funnel")).to_contain_text("lacks 300m cpu")
     expect(page.locator("#group pre")).to_contain_text("Insufficient cpu")
-    expect(page.locator("#elsewhere")).to_contain_text("1 of 1 cluster would take it", **PATIENCE)
+    expect(page.locator("#elsewhere")).to_contain_text("1 of 1 cluster would take it")
 
     click(page, "Fit")
     page.get_by_label("CPU").fill("5")
     page.get_by_label("Memory").fill("1.5 Gi")
     page.get_by_label("Replicas").fill("4")
     page.get_by_role("button", name="Find room", exact=True).click()
-    expect(page.locator("#answers [data-label=Replicas]")).to_have_text(["3 of 4", "0 of 4"], **PATIENCE)
+    expect(page.locator("#answers [data-label=Replicas]")).to_have_text(["3 of 4", "0 of 4"])
 
     manifest = "\ufeff# saved by an editor\nkind: Pod\napiVersion: v1\nmetadata: {name: a}\nspec:\n  containers:\n"
     page.get_by_label("Manifest").fill(manifest + "  - {name: a, image: a, resources: {limits: {cpu: 3}}}\n")
     page.get_by_role("button", name="Find room for the manifest").click()
-    expect(page.locator("#answers [data-label=Replicas]")).to_have_text(["1 of 1", "0 of 1"], **PATIENCE)
+    expect(page.locator("#answers [data-label=Replicas]")).to_have_text(["1 of 1", "0 of 1"])

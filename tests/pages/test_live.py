@@ -88,6 +88,7 @@ def test_an_unreachable_server_and_an_ended_session_are_loud(page, visit, browse
     Session.objects.all().delete()
     next_refresh(page)
     expect(page.get_by_text("Your session has ended")).to_be_visible()
+    page.close()  # Or its next refresh adds an error.
     assert all("DISCONNECTED" in error or "401" in error for error in browser_errors)
     browser_errors.clear()
 
@@ -105,6 +106,7 @@ def test_an_action_that_is_refused_or_lost_says_so_and_keeps_the_reason(page, vi
     expect(page.get_by_role("dialog")).to_contain_text("The server did not answer")
     expect(page.get_by_label("Reason")).to_have_value("Network work")
     assert not Override.objects.filter(kind="taint").exists()
+    page.close()  # Or its next refresh adds an error.
     assert all(re.search("DISCONNECTED|htmx:", error) for error in browser_errors)
     browser_errors.clear()
 

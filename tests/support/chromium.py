@@ -15,6 +15,14 @@ FLAGS = (
     "--no-proxy-server",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
 )
+# Playwright clicks what it sees, even before a page's scripts have run or htmx has taken up what it swapped in.
+# It does wait for an element that takes no clicks.
+CLICK_ONLY_WHEN_READY = """{
+  const sheet = new CSSStyleSheet();
+  sheet.replaceSync("* { pointer-events: none !important }");
+  document.adoptedStyleSheets = [sheet];
+  addEventListener("load", () => sheet.replaceSync(".htmx-settling * { pointer-events: none !important }"));
+}"""
 
 
 def launch(playwright):
