@@ -52,6 +52,7 @@ def sign_in(page, live_server, issuer, browser_errors):
     def sign_in(button="Authorize", **claims):
         """Return the status with which Schedwatch answers the provider's redirect."""
         set_claims(issuer, **claims)
+        page.goto("about:blank")  # An open page refreshes itself, and would log that its session has ended.
         page.context.clear_cookies()
         page.goto(f"{live_server.url}/accounts/tokens/")
         page.get_by_role("link", name="Use single sign-on").click()
