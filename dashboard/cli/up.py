@@ -16,7 +16,6 @@ from scheduling.rules.words import counted
 
 HOST = "127.0.0.1"
 WORKER = "local"  # The same at each start, so that a restart takes its clusters back at once.
-_HEARTBEATS_SECONDS = 3
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -62,13 +61,18 @@ def _check_alone_on_database() -> None:
     """Workers on other machines would be sent no polls, and a second `up` would pass for the owner of our clusters."""
     from scheduling.models import Worker
 
-    heartbeats = Worker.objects.alive().values_list("name", "expires_at")
-    if connection.vendor == "postgresql" and (before := set(heartbeats.all())):
-        time.sleep(_HEARTBEATS_SECONDS)  # That of a process which crashed still holds, but is not renewed.
-        if set(heartbeats.all()) - before:
+    def heartbeats() -> set[object]:
+        return set(Worker.objects.alive().values_list("name", "expires_at"))
+
+    if connection.vendor != "postgresql" or not (before := heartbeats()):
+        return
+    print("Waiting up to 30 s to see whether another Schedwatch is running on this database.", flush=True)
+    while holding := heartbeats():  # That of a process which crashed runs out. A slow one is renewed in the end.
+        if holding - before:
             raise UsageError(
                 "Another Schedwatch is running on this database. On many machines, use `web`, `worker` and `beat`."
             )
+        time.sleep(0.2)
 
 
 def _welcome(catalog: Catalog, address: str, *, is_demo: bool) -> None:

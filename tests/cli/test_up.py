@@ -193,7 +193,7 @@ def test_a_second_up_on_a_shared_database_is_refused_but_one_after_a_crash_is_no
         eventually(lambda: database.execute("SELECT 1 FROM scheduling_worker").fetchall())
     elsewhere = environment(tmp_path / "elsewhere", DATABASE_URL=url)
     second = schedwatch("up", "--kubeconfig", first.kubeconfig, "--port", 0, env=elsewhere)
-    assert (second.returncode, "running on this database" in second.stderr) == (2, True)
+    assert (second.returncode, "is running on this database. On many" in second.stderr) == (2, True)
 
     first.child.stop(signal.SIGKILL)
     first.start()
