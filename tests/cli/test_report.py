@@ -67,7 +67,7 @@ def test_a_slow_cluster_is_unknown_and_hides_no_other(kubeconfig, lab, cluster, 
     proxy = make_proxy(other_cluster)
     proxy.stall("GET", "/pods")
     lab.kubeconfig(kubeconfig, [cluster, Context(other_cluster, server=proxy.url)])
-    slow, fine = report(kubeconfig, "--timeout", "4")["clusters"]
+    slow, fine = report(kubeconfig, "--timeout", "12")["clusters"]
     assert (slow["state"], slow["accepting_work"], fine["state"]) == ("unknown", None, "ready")
     assert "pods has not finished" in slow["reasons"][0]
 

@@ -27,14 +27,6 @@ CONDITION_TAINTS = [
 ]
 
 
-@pytest.fixture
-def cluster(cluster):
-    yield cluster
-    cluster.stop_controllers()
-    for each in cluster.api.items(EVERY_DAEMON_SET):
-        cluster.api.delete(each)
-
-
 def node_of(pod):
     (pin,) = pod["spec"]["affinity"]["nodeAffinity"][REQUIRED]["nodeSelectorTerms"]
     return pin["matchFields"][0]["values"][0]

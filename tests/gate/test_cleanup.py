@@ -9,6 +9,7 @@ from django.utils import timezone
 from dashboard.demo import manifests as m
 from dashboard.demo.plane import Context
 from dashboard.services.actions import request_delete
+from scheduling.gate import rounds
 from scheduling.gate.deletes import Delete, new_delete
 from scheduling.models import Action, Cluster, Finding, NotOwner, Override
 from tests.support.rig import changes_sent, history, make_orphan, poll_once, set_modes, set_policy, status
@@ -243,6 +244,17 @@ def test_a_ready_lower_ordinal_and_a_parallel_set_are_no_objection(worker, clust
     make_orphan(cluster, "wide", ordinal=1, replicas=2, podManagementPolicy="Parallel")
     worker.poll_until(lambda: len(history(outcome="done")) == 2)
     assert sorted(deletes(cluster)) == [("db-1", 200), ("wide-1", 200)]
+
+
+def test_a_slow_round_leaves_the_rest_of_its_cleanups_to_the_next_poll(worker, cluster, proxy, monkeypatch):
+    monkeypatch.setattr(rounds, "_ROUND_SECONDS", 0.5)
+    proxy.stall("GET", "/statefulsets/", seconds=0.6)
+    set_policy(cleanup_after_seconds=300)
+    make_orphan(cluster, "a"), make_orphan(cluster, "b")
+    worker.poll_until(lambda: Finding.objects.count() == 2)
+    set_policy(cleanup_after_seconds=0)
+    assert len(worker.poll_until(lambda: deletes(cluster))) == 1
+    worker.poll_until(lambda: len(deletes(cluster)) == 2)
 
 
 def test_everything_else_is_only_reported(worker, cluster):

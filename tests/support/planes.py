@@ -15,6 +15,7 @@ DEFINITIONS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 NOT_BUILT_IN = "?labelSelector=!kubernetes.io/bootstrapping"
 COLLECTIONS = [
     *(f"/apis/apps/v1/{name}" for name in ("statefulsets", "controllerrevisions", "deployments", "replicasets")),
+    "/apis/apps/v1/daemonsets",
     "/apis/batch/v1/jobs",
     *(f"/api/v1/{name}" for name in ("pods", "nodes", "persistentvolumeclaims", "persistentvolumes")),
     *(f"/api/v1/{name}" for name in ("serviceaccounts", "secrets", "limitranges", "resourcequotas")),
