@@ -126,6 +126,7 @@ def run() -> dict[str, Any]:
         "one_pod": read(manifest(0)),
         "500_replicas_apart_and_spread": read(manifest(0, 500, apart=True, spread=True)),
         "10000_replicas_until_full": read(manifest(1, 10_000, cpu="4", spread=True)),
+        "daemon_set": read(manifest(2) | {"kind": "DaemonSet"}),
         "20_workloads_of_25": read(*(manifest(app, 25, apart=True, spread=True) for app in range(20))),
     }
     for name, workloads in questions.items():
