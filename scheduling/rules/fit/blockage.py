@@ -47,11 +47,19 @@ def last_straw(trial: Trial, unselected: NodeSet, unreachable: NodeSet) -> tuple
 
 def funnel(trial: Trial) -> tuple[FunnelStep, ...]:
     steps, left = [], trial.board.nodes.all
-    for each in trial.filters:
-        if removed := (left & each.blocked).bit_count():
-            left &= ~each.blocked
-            steps.append(FunnelStep(filter=each.cause, label=each.cause.label, removed=removed, left=left.bit_count()))
+    for each, nodes in first_failures(trial, left):
+        left &= ~nodes
+        removed = nodes.bit_count()
+        steps.append(FunnelStep(filter=each.cause, label=each.cause.label, removed=removed, left=left.bit_count()))
     return tuple(steps)
+
+
+def first_failures(trial: Trial, among: NodeSet) -> Iterator[tuple[Filter, NodeSet]]:
+    """As in the scheduler, each node counts for the first filter that it fails."""
+    for each in trial.filters:
+        if nodes := among & each.blocked:
+            among &= ~nodes
+            yield each, nodes
 
 
 def _subject(trial: Trial, among: NodeSet) -> str:

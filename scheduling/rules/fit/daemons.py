@@ -6,7 +6,7 @@ from itertools import chain, islice, zip_longest
 
 from msgspec.structs import replace
 
-from scheduling.rules.fit.blockage import NEAREST, explain, near_miss
+from scheduling.rules.fit.blockage import NEAREST, explain, first_failures, near_miss
 from scheduling.rules.fit.board import Board
 from scheduling.rules.fit.filters.taints import tolerated
 from scheduling.rules.fit.nodesets import NodeSet
@@ -54,19 +54,17 @@ def why_no_node(board: Board, workload: Workload) -> Blockage:
 
 
 def why_refused(trial: Trial, left: NodeSet) -> Blockage | None:
-    """For the selected nodes that have no pod. As in the scheduler, each counts for the first filter that it fails."""
+    """For the selected nodes that have no pod."""
     names = trial.board.nodes.names
     if not left:
         return None
     if refusal := trial.volumes.refusal:
         return replace(refusal, refusing=(Refusing(cause=refusal.cause, nodes=names(left), sentence=refusal.sentence),))
     groups, examples = [], []
-    for each in trial.filters:
-        if nodes := left & each.blocked:
-            left &= ~nodes
-            sentence = f"{_each_of(refusing := names(nodes))} {each.verdict(nodes)}."
-            groups.append(Refusing(cause=each.cause, nodes=refusing, sentence=sentence))
-            examples.append([trial.board.nodes.positions[name] for name in refusing[:NEAREST]])
+    for each, nodes in first_failures(trial, left):
+        sentence = f"{_each_of(refusing := names(nodes))} {each.verdict(nodes)}."
+        groups.append(Refusing(cause=each.cause, nodes=refusing, sentence=sentence))
+        examples.append([trial.board.nodes.positions[name] for name in refusing[:NEAREST]])
     in_turn = (position for position in chain(*zip_longest(*examples)) if position is not None)
     return Blockage(
         cause=max(groups, key=lambda group: len(group.nodes)).cause,

@@ -61,7 +61,7 @@ def fit(books: Books, workloads: Sequence[Workload]) -> Fit:
     fits, voiding = _verdict(progress, short)
     autoscaler = autoscaler_in(books.snapshot)
     notes += [note for each in progress for note in (*each.workload.notes, *each.notes)]
-    notes += [f"{line.workload}: {line.sentence}" for line in lines if line.per_node and not (line.wanted or none_runs)]
+    notes += [f"{line.workload}: {line.sentence}" for line in lines if line.idle and not none_runs]
     # A new node is no help to a DaemonSet's pod that its own node refuses.
     if autoscaler and any(each.idle or not each.workload.per_node for each in short):
         notes.append(f"This is about today's nodes: {autoscaler} is present, and may add more.")

@@ -26,7 +26,7 @@ def _shortfall(answer: ClusterFit) -> tuple[bool, int]:
     """Pods left over, not pods placed: a DaemonSet wants more in a larger cluster. Worst is to select no node."""
     if answer.fit is None:
         return False, 0
-    runs_nowhere = any(each.stopped_by and not each.wanted for each in answer.fit.workloads)
+    runs_nowhere = any(each.idle and each.stopped_by for each in answer.fit.workloads)
     return runs_nowhere, answer.fit.wanted - answer.fit.replicas
 
 

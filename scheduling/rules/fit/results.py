@@ -111,6 +111,11 @@ class WorkloadFit(Result, frozen=True, kw_only=True):
     sentence: str
     stopped_by: Blockage | None = None  # None when all of them fit.
 
+    @property
+    def idle(self) -> bool:
+        """A DaemonSet that selects no node."""
+        return self.per_node and not self.wanted
+
 
 class Fit(Result, frozen=True, kw_only=True):
     """One cluster's answer for everything in a manifest, placed together."""

@@ -9,7 +9,7 @@ from scheduling.rules.words import counted, some
 def summary(lines: Sequence[WorkloadFit]) -> str:
     wanted, placed = sum(line.wanted for line in lines), sum(line.replicas for line in lines)
     count = tally(placed, wanted, per_node=any(line.per_node for line in lines))
-    idle = [line.workload for line in lines if line.per_node and not line.wanted]
+    idle = [line.workload for line in lines if line.idle]
     if not idle:
         return count
     nowhere = f"{'It' if len(lines) == 1 else some(idle)} select{'s' if len(idle) == 1 else ''} no node."
