@@ -36,3 +36,9 @@ def gets_in(client):
     status = client.get(TOKENS).status_code
     assert status in (200, 401)
     return status == 200
+
+
+def change_cookies(page, cookies=()):
+    page.goto("about:blank")  # An open page refreshes itself, and would log that its session has ended.
+    page.context.clear_cookies()
+    page.context.add_cookies(list(cookies))

@@ -2,15 +2,9 @@ import pytest
 from playwright.sync_api import expect
 
 from dashboard.accounts.links import first_admin_link
-from tests.accounts.helpers import LOGIN, PASSWORD, bearer, gets_in
+from tests.accounts.helpers import LOGIN, PASSWORD, bearer, change_cookies, gets_in
 
 pytestmark = [pytest.mark.real, pytest.mark.django_db(transaction=True)]
-
-
-def change_cookies(page, cookies=()):
-    page.goto("about:blank")  # An open page refreshes itself, and would log that its session has ended.
-    page.context.clear_cookies()
-    page.context.add_cookies(list(cookies))
 
 
 def sign_in(page, live_server, name, password):

@@ -18,7 +18,7 @@ from dashboard.accounts import oidc
 from dashboard.accounts.models import Role, User
 from dashboard.accounts.users import change_user
 from dashboard.settings.signin import Provider
-from tests.accounts.helpers import PASSWORD, TOKENS, gets_in, session_of, token_of
+from tests.accounts.helpers import PASSWORD, TOKENS, change_cookies, gets_in, session_of, token_of
 
 pytestmark = [pytest.mark.real, pytest.mark.django_db(transaction=True)]
 
@@ -52,8 +52,7 @@ def sign_in(page, live_server, issuer, browser_errors):
     def sign_in(button="Authorize", **claims):
         """Return the status with which Schedwatch answers the provider's redirect."""
         set_claims(issuer, **claims)
-        page.goto("about:blank")  # An open page refreshes itself, and would log that its session has ended.
-        page.context.clear_cookies()
+        change_cookies(page)
         page.goto(f"{live_server.url}/accounts/tokens/")
         page.get_by_role("link", name="Use single sign-on").click()
         page.get_by_placeholder("sub").fill("subject")

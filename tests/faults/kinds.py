@@ -10,7 +10,7 @@ from itertools import product
 from scheduling.rules.timers import stale_after
 from tests.faults.fleet import ENFORCED, HELD, HUB, MANUAL, TIMED
 from tests.faults.on_call import TIMERS
-from tests.scale.stack import PATIENCE
+from tests.scale.stack import PATIENCE, POD_LIST
 from tests.support.waiting import eventually
 
 WRITES = {
@@ -18,7 +18,6 @@ WRITES = {
     "manual delete": (MANUAL, "DELETE", "/pods/asked-"),
     "taint": (HUB, "PATCH", "/clusters/held-"),
 }
-POD_LIST = r"/pods\?(?!.*watch=)"
 
 
 def until(check):

@@ -10,11 +10,13 @@ import psycopg
 from psycopg.rows import namedtuple_row
 
 from dashboard.demo.processes import Child, free_port
+from scheduling.ownership.keeper import preferred_owner
 from tests.support.product import SCHEDWATCH, Api, environment, schedwatch
 from tests.support.waiting import eventually
 
 PATIENCE = 90  # Seconds. Only a failing test waits this long.
 STEADY_POLL_SECONDS = 5  # A heartbeat then holds for 7.5 s, so a busy machine costs no worker its clusters.
+POD_LIST = r"/pods\?(?!.*watch=)"
 _BANNERS = {"web": "Serving on", "worker": "has started", "beat": "has started"}
 
 
@@ -122,6 +124,14 @@ class Stack(Api):
                 return True
 
             eventually(polled, PATIENCE, interval=0.1)
+
+    def await_shares(self, *clusters):
+        """Wait until each cluster is polled by the running worker that it falls to, and return who that is."""
+        workers = [each.worker_name for each in self.running("worker")]
+        shares = {name: preferred_owner(name, workers) for name in clusters}
+        eventually(lambda: self.owners() == shares, PATIENCE)
+        self.await_fresh_polls(*clusters)
+        return shares
 
     def ask_delete(self, cluster, pod):
         who = {name: pod["metadata"][name] for name in ("namespace", "name", "uid")}

@@ -9,7 +9,6 @@ from scheduling.ownership.keeper import preferred_owner
 from scheduling.tasks.sending import ALERT
 from tests.alerts.receivers import Webhook, receiver
 from tests.scale.stack import PATIENCE, STEADY_POLL_SECONDS
-from tests.scale.test_workers import await_shares
 from tests.support.product import environment, run_python
 from tests.support.rig import make_orphan
 from tests.support.waiting import eventually
@@ -41,7 +40,7 @@ def test_each_alert_arrives_once_while_two_workers_race_and_after_one_dies(make_
         workers = {each.worker_name: each for each in stack.start("worker", "worker")}
         eventually(lambda: len(stack.send("GET", "alerts/channels/")["results"]) == 2, PATIENCE)
         stack.sql("UPDATE scheduling_chore SET sent_at = now() + interval '1 hour'")  # No round until the race.
-        await_shares(stack, ["cluster"])
+        stack.await_shares("cluster")
         stack.set_modes("cluster", cleanup_mode="enforce")
         stack.set_policy(cleanup_after_seconds=1)  # Only now, or `observe` might first record what it would do.
         eventually(two_are_deleted_and_one_is_capped, PATIENCE)

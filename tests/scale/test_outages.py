@@ -6,7 +6,6 @@ import pytest
 
 from dashboard.demo import manifests as m
 from tests.scale.stack import PATIENCE, STEADY_POLL_SECONDS
-from tests.scale.test_workers import await_shares
 from tests.support.rig import make_orphan
 from tests.support.waiting import eventually
 
@@ -88,7 +87,7 @@ def test_every_process_outlives_both_services_stops_cleanly_and_logs_no_password
     proxies, contexts = make_fleet(6)
     stack = make_stack(*contexts, poll_seconds=STEADY_POLL_SECONDS)
     stack.start("worker", "worker")
-    owners = await_shares(stack, proxies)
+    owners = stack.await_shares(*proxies)
     stack.sql("""
         CREATE TABLE moves (name text);
         CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS

@@ -9,8 +9,7 @@ import pytest
 from scheduling.kube.errors import Unreachable
 from scheduling.kube.pacing import Pace
 from scheduling.tasks.app import THREADS
-from tests.scale.stack import PATIENCE
-from tests.scale.test_workers import POD_LIST
+from tests.scale.stack import PATIENCE, POD_LIST
 from tests.support.rig import make_orphan
 from tests.support.waiting import eventually
 

@@ -6,15 +6,13 @@ from contextlib import suppress
 import pytest
 from urllib3.util import wait_for_read
 
-from scheduling.ownership.keeper import preferred_owner
 from scheduling.tasks.app import queue_of
 from scheduling.tasks.beat import MOST_QUEUED
-from tests.scale.stack import PATIENCE, STEADY_POLL_SECONDS
+from tests.scale.stack import PATIENCE, POD_LIST, STEADY_POLL_SECONDS
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.real
 
-POD_LIST = r"/pods\?(?!.*watch=)"
 POD_WATCH = r"/pods\?.*watch="
 
 
@@ -29,25 +27,16 @@ def open_watches(proxy):
         return sum(not wait_for_read(connection, 0) for connection in watches)
 
 
-def await_shares(stack, proxies):
-    """Wait until each cluster is polled by the running worker that it falls to, and return who that is."""
-    workers = [each.worker_name for each in stack.running("worker")]
-    shares = {name: preferred_owner(name, workers) for name in proxies}
-    eventually(lambda: stack.owners() == shares, PATIENCE)
-    stack.await_fresh_polls(*proxies)
-    return shares
-
-
 def test_a_join_or_a_death_moves_only_that_workers_share(make_stack, make_fleet):
     proxies, contexts = make_fleet(10)
     stack = make_stack(*contexts, poll_seconds=STEADY_POLL_SECONDS)
     stack.start("worker", "worker")
-    before, listed = await_shares(stack, proxies), lists(proxies)
+    before, listed = stack.await_shares(*proxies), lists(proxies)
 
     moved = set()
     while not moved:  # Names are random, so a newcomer's share may be empty.
         (newcomer,) = stack.start("worker")
-        after = await_shares(stack, proxies)
+        after = stack.await_shares(*proxies)
         moved = {name for name in proxies if after[name] != before[name]}
     assert {after[name] for name in moved} == {newcomer.worker_name}
     assert {name for name, count in lists(proxies).items() if count != listed[name]} == moved
@@ -73,7 +62,7 @@ def test_queues_stay_bounded_while_a_worker_is_behind_and_go_when_it_is_dead(mak
     proxies, contexts = make_fleet(3)
     stack = make_stack(*contexts)
     (worker,) = stack.start("worker")
-    await_shares(stack, proxies)
+    stack.await_shares(*proxies)
     (beat,), queue, broker = stack.running("beat"), queue_of(worker.worker_name), redis.client()
 
     def await_ticks(count):
