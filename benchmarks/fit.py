@@ -16,13 +16,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from dashboard.demo import manifests as make
-from scheduling.kinds.common.snapshot import Snapshot
-from scheduling.kinds.node import Node, Taint
-from scheduling.kinds.persistent_volume import Volume
-from scheduling.kinds.persistent_volume_claim import Claim
-from scheduling.kinds.pod import Owner, Pod, Refusal
-from scheduling.manifests.workloads import read_workloads
-from scheduling.rules.podspec import (
+from scheduling.kinds.common.podspec import (
     Affinity,
     ClaimSource,
     NodeAffinity,
@@ -31,6 +25,12 @@ from scheduling.rules.podspec import (
     PodVolume,
     Requirement,
 )
+from scheduling.kinds.common.snapshot import Snapshot
+from scheduling.kinds.node import Node, Taint
+from scheduling.kinds.persistent_volume import Volume
+from scheduling.kinds.persistent_volume_claim import Claim
+from scheduling.kinds.pod import Owner, Pod, Refusal
+from scheduling.manifests.workloads import read_workloads
 from scheduling.rules.usage import ClusterUsage, compute_usage
 from scheduling.simulator.podset import PodSet
 from scheduling.simulator.queries.fit import fit

@@ -9,8 +9,8 @@ from rest_framework import serializers
 
 from dashboard.filters import source_of
 from dashboard.services.limits import DATE_LIMITS, MAX_REASON_LENGTH
+from scheduling.kinds.common.quantities import Amounts
 from scheduling.models import Cluster
-from scheduling.rules.quantities import Amounts
 
 
 class TypedField(serializers.ReadOnlyField):

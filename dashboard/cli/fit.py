@@ -10,9 +10,9 @@ from typing import Any
 import msgspec
 
 from dashboard.cli import UsageError, contexts
+from scheduling.kinds.common.quantities import format_amounts, nonzero
 from scheduling.manifests.documents import MAX_BYTES, ManifestError
 from scheduling.manifests.workloads import read_workloads
-from scheduling.rules.quantities import format_amounts, nonzero
 from scheduling.rules.text import join_and
 from scheduling.simulator.podset import PodSet
 from scheduling.simulator.queries.fit import fit

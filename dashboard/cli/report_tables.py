@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from dashboard.cli.contexts import printable
-from scheduling.rules.quantities import Amounts, format_amounts, format_quantity
+from scheduling.kinds.common.quantities import Amounts, format_amounts, format_quantity
 from scheduling.rules.usage_fields import headline
 
 Row = dict[str, Any]

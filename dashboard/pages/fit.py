@@ -12,8 +12,8 @@ from django.views.decorators.http import require_http_methods
 from dashboard.pages.context import console_of
 from dashboard.pages.forms import Styled
 from dashboard.services.fit import busy_status, simulation
+from scheduling.kinds.common.quantities import QuantityError, nanos
 from scheduling.manifests.workloads import MAX_REPLICAS, simple_manifest
-from scheduling.rules.quantities import QuantityError, nanos
 from scheduling.simulator.results import ClusterFit
 from scheduling.tasks.limits import RETRY_SECONDS, Busy
 

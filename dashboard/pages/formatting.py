@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 from django.utils import timezone
 
-from scheduling.rules.quantities import format_quantity
+from scheduling.kinds.common.quantities import format_quantity
 
 RESOURCES = {"cpu": "CPU", "memory": "Memory", "gpus": "GPUs"}
 

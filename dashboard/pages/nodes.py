@@ -8,8 +8,8 @@ from dashboard import filters
 from dashboard.pages.export import OLD_DATA, amounts, fields
 from dashboard.pages.formatting import RESOURCES
 from dashboard.pages.lists import CLUSTER, Column, ListPage, number_column
+from scheduling.kinds.common.quantities import Amounts, format_quantity, total
 from scheduling.models import Node, Reservation
-from scheduling.rules.quantities import Amounts, format_quantity, total
 
 NODES = ListPage(
     name="nodes",

@@ -9,9 +9,9 @@ import msgspec
 from django.db.models import QuerySet, TextField
 from django.db.models.functions import Cast
 
+from scheduling.kinds.common.quantities import Amounts, total
 from scheduling.models import Cluster, Finding, Policy, Reservation
 from scheduling.models.clusters import is_only_a_hub
-from scheduling.rules.quantities import Amounts, total
 from scheduling.rules.readiness import State
 from scheduling.rules.usage_fields import headline
 from scheduling.simulator.results import Stranded, StrandedGpus

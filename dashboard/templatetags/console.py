@@ -13,12 +13,12 @@ from django.utils.safestring import SafeString
 from dashboard.pages import formatting, links
 from dashboard.pages.context import Console
 from dashboard.pages.graphics import bars
+from scheduling.kinds.common import quantities
+from scheduling.kinds.common.quantities import Amounts
 from scheduling.kinds.member import TAINT_KEY
 from scheduling.kinds.node import Taint
 from scheduling.models import Event, Node, Override, Reservation
-from scheduling.rules import quantities
 from scheduling.rules.action_kinds import ACTION_KINDS
-from scheduling.rules.quantities import Amounts
 from scheduling.rules.text import first_few, pluralize, sentence
 from scheduling.simulator.results import Cause, Fit, FunnelStep
 

@@ -6,7 +6,7 @@ from msgspec import field
 
 from scheduling.kinds.common.kind import Kind
 from scheduling.kinds.common.meta import Cached, Object, Status
-from scheduling.rules.podspec import Shape
+from scheduling.kinds.common.podspec import Shape
 
 _JOB_ENDINGS = ("Complete", "Failed", "FailureTarget", "SuccessCriteriaMet")
 

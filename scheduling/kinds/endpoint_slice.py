@@ -5,8 +5,8 @@ from datetime import datetime
 from scheduling.kinds.common.kind import Kind
 from scheduling.kinds.common.managed_fields import ManagedMetadata
 from scheduling.kinds.common.meta import Cached, Object
+from scheduling.kinds.common.podspec import Shape
 from scheduling.kinds.event import CREATE_FAILURES
-from scheduling.rules.podspec import Shape
 
 
 class _Conditions(Shape, frozen=True):

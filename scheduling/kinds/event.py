@@ -7,8 +7,8 @@ from typing import Literal
 from scheduling.kinds.common.kind import Kind
 from scheduling.kinds.common.messages import CreateCause, WebhookCall, create_error, is_about_image, kubelet_error
 from scheduling.kinds.common.meta import Cached, Identity, Object, Time
+from scheduling.kinds.common.podspec import Shape
 from scheduling.kinds.controller import CONTROLLER_KINDS
-from scheduling.rules.podspec import Shape
 
 StartCause = Literal["sandbox", "mount", "image"]
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from scheduling.kinds.common.permissions import Feature, Permission
-from scheduling.rules.podspec import Shape
+from scheduling.kinds.common.podspec import Shape
 
 
 class LeaseSpec(Shape, frozen=True):

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from scheduling.kinds.common.kind import Kind
 from scheduling.kinds.common.meta import Cached, Condition, Metadata
+from scheduling.kinds.common.podspec import Labels
 from scheduling.kinds.lease import Lease
 from scheduling.kinds.node import Taint
-from scheduling.rules.podspec import Labels
 
 TAINT_KEY = "schedwatch/not-ready"
 TAINT_VALUE = "NotReady"

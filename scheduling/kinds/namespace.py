@@ -2,8 +2,8 @@
 
 from scheduling.kinds.common.kind import Kind
 from scheduling.kinds.common.meta import Cached, Object
+from scheduling.kinds.common.podspec import Labels
 from scheduling.kinds.common.sharing import labels_of
-from scheduling.rules.podspec import Labels
 
 
 class Namespace(Cached, frozen=True, kw_only=True):

@@ -7,9 +7,9 @@ from msgspec import field
 
 from scheduling.kinds.common.kind import Kind
 from scheduling.kinds.common.meta import Cached, Object, Status
+from scheduling.kinds.common.podspec import Labels, Shape
+from scheduling.kinds.common.quantities import Amounts, Quantities, amounts, is_gpu
 from scheduling.kinds.common.sharing import labels_of, shared_amounts
-from scheduling.rules.podspec import Labels, Shape
-from scheduling.rules.quantities import Amounts, Quantities, amounts, is_gpu
 
 
 class Taint(Shape, frozen=True):

@@ -6,9 +6,9 @@ from msgspec import field
 
 from scheduling.kinds.common.kind import Kind
 from scheduling.kinds.common.meta import Cached, Identity, Object, Status
+from scheduling.kinds.common.podspec import Labels, NodeSelector, Shape
+from scheduling.kinds.common.quantities import Quantities, amounts
 from scheduling.kinds.common.sharing import labels_of
-from scheduling.rules.podspec import Labels, NodeSelector, Shape
-from scheduling.rules.quantities import Quantities, amounts
 
 
 class VolumeAffinity(Shape, frozen=True):

@@ -4,8 +4,8 @@ from sys import intern
 
 from scheduling.kinds.common.kind import Kind
 from scheduling.kinds.common.meta import Cached, Object
-from scheduling.rules.podspec import LabelSelector, Resources, Shape
-from scheduling.rules.quantities import amounts
+from scheduling.kinds.common.podspec import LabelSelector, Resources, Shape
+from scheduling.kinds.common.quantities import amounts
 
 
 class ClaimSpec(Shape, frozen=True):

@@ -11,8 +11,7 @@ from msgspec.structs import replace
 from scheduling.kinds.common.kind import Kind
 from scheduling.kinds.common.meta import Cached, Object, OwnerReference
 from scheduling.kinds.common.pod_status import Milestones, PodStatus, Startup, first_start, startup_of
-from scheduling.kinds.common.sharing import SHARED_CACHE_SIZE, labels_of, shared_amounts
-from scheduling.rules.podspec import (
+from scheduling.kinds.common.podspec import (
     PINNED_TO_OWN_NODE,
     Container,
     ContainerStatus,
@@ -22,8 +21,9 @@ from scheduling.rules.podspec import (
     Toleration,
     pinned_to,
 )
-from scheduling.rules.quantities import Amounts
-from scheduling.rules.requests import exact_requests, pod_requests
+from scheduling.kinds.common.quantities import Amounts
+from scheduling.kinds.common.requests import exact_requests, pod_requests
+from scheduling.kinds.common.sharing import SHARED_CACHE_SIZE, labels_of, shared_amounts
 
 
 class PodSchema(Object, frozen=True):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from scheduling.kinds.common.kind import Kind
 from scheduling.kinds.common.meta import Identified, Object
-from scheduling.rules.podspec import (
+from scheduling.kinds.common.podspec import (
     Shape,
 )
 

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from scheduling.kinds.common.kind import Kind
 from scheduling.kinds.common.meta import Cached, Object
-from scheduling.rules.podspec import NodeSelectorTerm, Requirement, Shape
+from scheduling.kinds.common.podspec import NodeSelectorTerm, Requirement, Shape
 
 
 class TopologyValues(Shape, frozen=True):

@@ -6,8 +6,8 @@ from functools import partial
 from scheduling.kinds.common.kind import Kind
 from scheduling.kinds.common.managed_fields import ManagedMetadata
 from scheduling.kinds.common.meta import Cached, Identity, Object
+from scheduling.kinds.common.podspec import LabelSelector, Named, Shape
 from scheduling.kinds.event import CREATE_FAILURES
-from scheduling.rules.podspec import LabelSelector, Named, Shape
 
 
 class _Rule(Shape, frozen=True):

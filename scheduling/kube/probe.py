@@ -8,12 +8,12 @@ from typing import Any
 from scheduling.installed import WATCHED_KINDS, detected
 from scheduling.kinds.common.kind import Kind
 from scheduling.kinds.common.meta import Identified
+from scheduling.kinds.common.podspec import Named, Shape
 from scheduling.kinds.lease import CONTROL_PLANE_LEASES, Lease, LeaseSchema, LeaseSpec
 from scheduling.kinds.namespace import NAMESPACES
 from scheduling.kube.client import Client
 from scheduling.kube.errors import KubeError, Refused
 from scheduling.kube.listing import parsed
-from scheduling.rules.podspec import Named, Shape
 from scheduling.rules.text import first_few
 
 _VERSION = re.compile(r"v\d+\.\d+[\w.+-]{0,100}", re.ASCII)

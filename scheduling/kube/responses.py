@@ -2,7 +2,7 @@
 
 from msgspec import Raw, field
 
-from scheduling.rules.podspec import Shape
+from scheduling.kinds.common.podspec import Shape
 
 
 class ListMetadata(Shape, frozen=True):

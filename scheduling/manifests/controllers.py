@@ -2,10 +2,10 @@
 
 from msgspec.structs import replace
 
+from scheduling.kinds.common.podspec import Labels
 from scheduling.kinds.pod import Owner
 from scheduling.manifests.contents import ManifestObject, title_in
 from scheduling.manifests.documents import Field
-from scheduling.rules.podspec import Labels
 from scheduling.simulator.podset import PodSet
 
 

@@ -2,9 +2,7 @@
 
 from msgspec.structs import replace
 
-from scheduling.manifests.documents import Field
-from scheduling.manifests.validation import check_pod
-from scheduling.rules.podspec import (
+from scheduling.kinds.common.podspec import (
     Affinity,
     Container,
     NodeAffinity,
@@ -14,6 +12,8 @@ from scheduling.rules.podspec import (
     Requirement,
     Toleration,
 )
+from scheduling.manifests.documents import Field
+from scheduling.manifests.validation import check_pod
 from scheduling.simulator.admission.defaults import TOLERATED_FOR_A_WHILE
 from scheduling.simulator.constraints import required_node_affinity
 

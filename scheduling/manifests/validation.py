@@ -6,9 +6,7 @@ from typing import Any
 
 import msgspec
 
-from scheduling.manifests.documents import Field
-from scheduling.rules.checkpoints import checkpoint
-from scheduling.rules.podspec import (
+from scheduling.kinds.common.podspec import (
     Affinity,
     LabelSelector,
     NodeAffinity,
@@ -20,7 +18,9 @@ from scheduling.rules.podspec import (
     SpreadConstraint,
     Toleration,
 )
-from scheduling.rules.quantities import QuantityError, nanos
+from scheduling.kinds.common.quantities import QuantityError, nanos
+from scheduling.manifests.documents import Field
+from scheduling.rules.checkpoints import checkpoint
 from scheduling.rules.text import join_and
 
 MAX_ENTRIES = 100  # In any one list or mapping that the filters go through.

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from scheduling.kinds.common.podspec import Labels, LabelSelector, PodSpec
+from scheduling.kinds.common.quantities import rounded_up
+from scheduling.kinds.common.requests import pod_requests
 from scheduling.manifests import controllers
 from scheduling.manifests.contents import KINDS, ManifestObject, choose, items_in
 from scheduling.manifests.documents import Field, ManifestError, read_documents
 from scheduling.manifests.pods import bound_directly, read_spec, with_daemon_tolerations
 from scheduling.manifests.validation import check_outer, quantity
-from scheduling.rules.podspec import Labels, LabelSelector, PodSpec
-from scheduling.rules.quantities import rounded_up
-from scheduling.rules.requests import pod_requests
 from scheduling.rules.text import first_few, join_and
 from scheduling.simulator.admission.defaults import with_default_requests
 from scheduling.simulator.caveats import left_out_sentence

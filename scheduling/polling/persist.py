@@ -11,6 +11,7 @@ from django.utils import timezone
 from scheduling.integrations.koordinator import reservation as koordinator
 from scheduling.integrations.koordinator.claims import claim_of
 from scheduling.integrations.koordinator.rows import reservation_fields
+from scheduling.kinds.common.quantities import LARGEST, Amounts
 from scheduling.kinds.common.snapshot import Snapshot
 from scheduling.kinds.pod import Pod
 from scheduling.models import Cluster, Finding, NamespaceUsage, Node, Reservation, UsageSample
@@ -20,7 +21,6 @@ from scheduling.rules import usage_fields
 from scheduling.rules.findings import base as findings
 from scheduling.rules.findings import devices_missing
 from scheduling.rules.latency import LatencyTracker
-from scheduling.rules.quantities import LARGEST, Amounts
 from scheduling.rules.usage import ClusterUsage, NodeUsage, compute_usage, usage_by_namespace
 from scheduling.simulator.queries.fragmentation import stranded
 

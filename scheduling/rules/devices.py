@@ -5,8 +5,8 @@ from datetime import datetime
 
 from msgspec import Struct
 
+from scheduling.kinds.common.quantities import gpus, is_gpu
 from scheduling.kinds.node import Node
-from scheduling.rules.quantities import gpus, is_gpu
 from scheduling.rules.usage import NodeUsage
 
 # What a GPU is called once it is partitioned or shared.

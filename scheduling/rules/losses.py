@@ -7,12 +7,12 @@ from enum import StrEnum
 from msgspec import Struct
 from msgspec.structs import replace
 
+from scheduling.kinds.common.quantities import Amounts, gpus
 from scheduling.kinds.persistent_volume import VOLUMES
 from scheduling.kinds.persistent_volume_claim import CLAIMS
 from scheduling.kinds.pod import Pod
 from scheduling.rules import orphans
 from scheduling.rules.devices import GpuInventory
-from scheduling.rules.quantities import Amounts, gpus
 from scheduling.rules.usage import ClusterUsage
 
 LOSS_NOTE = "losses"  # The key of a cluster's `LossMemory` among the notes of its timers.

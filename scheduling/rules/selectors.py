@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterable
 
-from scheduling.kinds.node import Taint
-from scheduling.rules.podspec import (
+from scheduling.kinds.common.podspec import (
     Labels,
     LabelSelector,
     Requirement,
     Toleration,
 )
+from scheduling.kinds.node import Taint
 
 Selector = tuple[Requirement, ...] | None  # All must hold. None, an absent selector, matches nothing.
 

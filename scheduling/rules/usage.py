@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Protocol
 
+from scheduling.kinds.common.quantities import Amounts, minus, total
 from scheduling.kinds.common.snapshot import Snapshot
 from scheduling.kinds.node import Node
 from scheduling.kinds.pod import Pod
 from scheduling.rules import node_health
-from scheduling.rules.quantities import Amounts, minus, total
 
 _RESERVATIONS = "reservations"
 

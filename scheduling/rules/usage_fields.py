@@ -4,9 +4,9 @@ from typing import Any
 
 from msgspec import structs, to_builtins
 
+from scheduling.kinds.common.quantities import Amounts, gpus
 from scheduling.kinds.member import Member
 from scheduling.rules.node_health import pressures
-from scheduling.rules.quantities import Amounts, gpus
 from scheduling.rules.usage import ClusterUsage, NodeUsage, capacity
 
 Fields = dict[str, Any]

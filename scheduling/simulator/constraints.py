@@ -1,6 +1,6 @@
 """The parts of a pod spec that restrict where the pod may run."""
 
-from scheduling.rules.podspec import NodeSelector, PodAffinityTerm, PodSpec, Port, SpreadConstraint
+from scheduling.kinds.common.podspec import NodeSelector, PodAffinityTerm, PodSpec, Port, SpreadConstraint
 
 ANY_ADDRESS = "0.0.0.0"
 

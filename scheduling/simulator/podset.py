@@ -3,11 +3,7 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from scheduling.kinds.common.snapshot import Snapshot
-from scheduling.kinds.persistent_volume_claim import CLAIMS
-from scheduling.kinds.pod import Owner, Pod
-from scheduling.kinds.storage_class import STORAGE_CLASSES
-from scheduling.rules.podspec import (
+from scheduling.kinds.common.podspec import (
     PINNED_TO_OWN_NODE,
     ClaimSource,
     Labels,
@@ -16,7 +12,11 @@ from scheduling.rules.podspec import (
     PodVolume,
     pinned_to,
 )
-from scheduling.rules.quantities import Amounts
+from scheduling.kinds.common.quantities import Amounts
+from scheduling.kinds.common.snapshot import Snapshot
+from scheduling.kinds.persistent_volume_claim import CLAIMS
+from scheduling.kinds.pod import Owner, Pod
+from scheduling.kinds.storage_class import STORAGE_CLASSES
 
 
 class NewClaim(Struct, frozen=True, kw_only=True):

@@ -6,7 +6,7 @@ from typing import Self
 
 from msgspec import Struct
 
-from scheduling.rules.quantities import Amounts
+from scheduling.kinds.common.quantities import Amounts
 from scheduling.simulator.podset import PodSet
 
 

@@ -7,12 +7,12 @@ from msgspec.structs import replace
 
 from dashboard.demo import manifests as make
 from scheduling.integrations.koordinator.reservation import Reservation
+from scheduling.kinds.common.quantities import amounts
+from scheduling.kinds.common.requests import exact_requests
 from scheduling.kinds.common.snapshot import Snapshot
 from scheduling.kinds.node import Node, Taint
 from scheduling.kinds.pod import Pod, Refusal
 from scheduling.manifests.workloads import read_workloads
-from scheduling.rules.quantities import amounts
-from scheduling.rules.requests import exact_requests
 from scheduling.rules.usage import compute_usage
 from scheduling.simulator.admission import admit
 from scheduling.simulator.queries.fit import fit

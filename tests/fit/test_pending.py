@@ -2,11 +2,11 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
+from scheduling.kinds.common.podspec import NodeSelector, NodeSelectorTerm, PodVolume, Present, Requirement
 from scheduling.kinds.persistent_volume import Volume
 from scheduling.kinds.persistent_volume_claim import Claim
 from scheduling.kinds.pod import Owner, Refusal
 from scheduling.kinds.storage_class import StorageClass
-from scheduling.rules.podspec import NodeSelector, NodeSelectorTerm, PodVolume, Present, Requirement
 from scheduling.simulator.queries import pending
 from scheduling.simulator.queries.fit import fit
 from scheduling.simulator.queries.pending import explain_pending

@@ -8,11 +8,11 @@ from msgspec.structs import replace
 from scheduling.integrations.hubs.not_placed import explain_not_placed
 from scheduling.integrations.hubs.placements import Failure, Placement
 from scheduling.kinds.common.pod_status import Startup
+from scheduling.kinds.common.podspec import LabelSelector, Toleration
 from scheduling.kinds.controller import Controller
 from scheduling.kinds.event import CreateFailure, StartFailure
 from scheduling.kinds.member import TAINT_KEY, Member
 from scheduling.kinds.node import Taint
-from scheduling.rules.podspec import LabelSelector, Toleration
 from scheduling.simulator.pending_groups import MAX_GROUPS
 from scheduling.simulator.queries.pending import explain_pending
 from scheduling.simulator.queries.stages import explain_not_created, explain_not_started

@@ -3,10 +3,10 @@ from msgspec.structs import replace
 
 from dashboard.demo import manifests as make
 from scheduling.kinds.common.meta import Unreadable
+from scheduling.kinds.common.podspec import LabelSelector, NodeSelector, NodeSelectorTerm, Requirement
 from scheduling.kinds.persistent_volume import Volume
 from scheduling.kinds.persistent_volume_claim import Claim
 from scheduling.kinds.storage_class import StorageClass
-from scheduling.rules.podspec import LabelSelector, NodeSelector, NodeSelectorTerm, Requirement
 from scheduling.simulator.results import Cause
 from tests.fit.builders import HOST, ZONE, ask, deployment, node, pod
 from tests.rules.builders import MINUTE, NOW

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from kubernetes.utils import parse_quantity
 
-from scheduling.rules.quantities import LARGEST, QuantityError, amounts, format_quantity, gpus, nanos
+from scheduling.kinds.common.quantities import LARGEST, QuantityError, amounts, format_quantity, gpus, nanos
 
 seeded = settings(derandomize=True, max_examples=300, deadline=None, database=None)
 

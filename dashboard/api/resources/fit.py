@@ -14,9 +14,9 @@ from dashboard.api.base import Endpoint, Resource
 from dashboard.api.fields import ObservedSerializer, TypedField
 from dashboard.api.schema import ErrorSerializer, example
 from dashboard.services.fit import simulation
+from scheduling.kinds.common.quantities import Amounts, QuantityError, nanos
 from scheduling.manifests.workloads import MAX_REPLICAS, simple_manifest
 from scheduling.models import PendingGroup
-from scheduling.rules.quantities import Amounts, QuantityError, nanos
 from scheduling.rules.readiness import State
 from scheduling.simulator.results import Cause, ClusterFit, Fit, FunnelStep, NearMiss, Stage, Suggestion
 from scheduling.tasks.limits import MAX_PER_USER

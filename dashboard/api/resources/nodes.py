@@ -5,8 +5,8 @@ from typing import NotRequired, TypedDict
 from dashboard import filters
 from dashboard.api.base import Resource
 from dashboard.api.fields import ObservedSerializer, TypedField, amounts
+from scheduling.kinds.common.quantities import Amounts
 from scheduling.models import Node
-from scheduling.rules.quantities import Amounts
 
 
 class PodShare(TypedDict):

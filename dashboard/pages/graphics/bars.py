@@ -3,7 +3,7 @@ from typing import Protocol
 from django.utils.safestring import SafeString
 
 from dashboard.pages.formatting import format_rounded
-from scheduling.rules.quantities import Amounts, gpus
+from scheduling.kinds.common.quantities import Amounts, gpus
 
 
 class HasUsage(Protocol):

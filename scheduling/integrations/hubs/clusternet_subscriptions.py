@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from scheduling.integrations.hubs.clusternet import CLUSTERNET
 from scheduling.kinds.common.kind import Kind
 from scheduling.kinds.common.meta import Cached, Object
-from scheduling.rules.podspec import Shape
+from scheduling.kinds.common.podspec import Shape
 from scheduling.rules.reasons import Code, Objection
 from scheduling.rules.text import first_few
 

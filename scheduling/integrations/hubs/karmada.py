@@ -2,10 +2,10 @@
 
 from scheduling.kinds.common.kind import Kind
 from scheduling.kinds.common.meta import Object, Status
+from scheduling.kinds.common.podspec import Shape
 from scheduling.kinds.lease import Lease
 from scheduling.kinds.member import HubType, Member, decode_member
 from scheduling.kinds.node import Taint
-from scheduling.rules.podspec import Shape
 
 
 class _Spec(Shape, frozen=True):

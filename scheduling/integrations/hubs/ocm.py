@@ -2,9 +2,9 @@
 
 from scheduling.kinds.common.kind import Kind
 from scheduling.kinds.common.meta import Object, Status
+from scheduling.kinds.common.podspec import Shape
 from scheduling.kinds.member import HubType, Member, decode_member
 from scheduling.kinds.node import Taint
-from scheduling.rules.podspec import Shape
 
 
 class _ClientConfig(Shape, frozen=True):

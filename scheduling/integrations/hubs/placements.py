@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from scheduling.kinds.common.kind import Kind
 from scheduling.kinds.common.meta import Cached, Condition, Metadata, Object, Time
-from scheduling.rules.podspec import LabelSelector, Shape, Toleration
+from scheduling.kinds.common.podspec import LabelSelector, Shape, Toleration
 
 _MAX_MESSAGE_LENGTH = 600
 

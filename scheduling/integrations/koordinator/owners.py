@@ -7,7 +7,7 @@ from contextlib import suppress
 import msgspec
 
 from scheduling.integrations.koordinator.reservation import Reservation
-from scheduling.rules.podspec import LabelSelector, Shape
+from scheduling.kinds.common.podspec import LabelSelector, Shape
 from scheduling.rules.selectors import flattened, matches
 from scheduling.simulator.podset import PodSet
 from scheduling.simulator.state.nodesets import NodeSet, union

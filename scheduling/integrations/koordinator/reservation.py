@@ -9,11 +9,11 @@ from msgspec import field
 from scheduling.integrations.koordinator.claims import claim_of
 from scheduling.kinds.common.kind import Kind
 from scheduling.kinds.common.meta import Cached, Object, Status, Time
-from scheduling.kinds.pod import Pod
-from scheduling.rules.podspec import (
+from scheduling.kinds.common.podspec import (
     Shape,
 )
-from scheduling.rules.quantities import Amounts, Quantities, amounts, nonzero, rounded_up, total
+from scheduling.kinds.common.quantities import Amounts, Quantities, amounts, nonzero, rounded_up, total
+from scheduling.kinds.pod import Pod
 
 
 class PodReference(Shape, frozen=True):

@@ -7,7 +7,7 @@ from itertools import zip_longest
 
 from scheduling.integrations.koordinator.owners import Owners
 from scheduling.integrations.koordinator.reservation import Reservation, own_balances
-from scheduling.rules.quantities import Amounts, minus, total
+from scheduling.kinds.common.quantities import Amounts, minus, total
 from scheduling.simulator.state.cluster import ClusterState
 from scheduling.simulator.state.nodesets import NodesByAmount, NodeSet, members, set_of
 

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 
 from scheduling.integrations.koordinator.reservation import RESERVATIONS
 from scheduling.integrations.koordinator.reserved_room import ReservationState, ReservedRoom, Tier
+from scheduling.kinds.common.podspec import PodSpec
+from scheduling.kinds.common.quantities import Amounts, format_quantity, total
 from scheduling.kinds.pod import Pod
-from scheduling.rules.podspec import PodSpec
-from scheduling.rules.quantities import Amounts, format_quantity, total
 from scheduling.rules.text import first_few
 from scheduling.simulator.caveats import Caveat
 from scheduling.simulator.filters.base import PodSignature

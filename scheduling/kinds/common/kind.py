@@ -7,8 +7,8 @@ from typing import Any, Generic, Self, TypeVar
 import msgspec
 
 from scheduling.kinds.common.meta import Identified, Identity, Object, Unreadable
+from scheduling.kinds.common.nulls import without_nulls
 from scheduling.kinds.common.permissions import Permission
-from scheduling.rules.nulls import without_nulls
 
 T = TypeVar("T")
 

@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from scheduling.kinds.common.meta import Metadata, Time
-from scheduling.rules.podspec import Shape
+from scheduling.kinds.common.podspec import Shape
 
 
 class _Entry(Shape, frozen=True):

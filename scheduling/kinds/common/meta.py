@@ -5,7 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct, field
 
-from scheduling.rules.podspec import Labels, Shape
+from scheduling.kinds.common.podspec import Labels, Shape
 
 PROTECT_ANNOTATION = "schedwatch/protect"
 

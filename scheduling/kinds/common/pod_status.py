@@ -4,7 +4,7 @@ from datetime import datetime
 from sys import intern
 
 from scheduling.kinds.common.meta import Cached, Condition, Status, Time
-from scheduling.rules.podspec import ContainerStatus, Shape
+from scheduling.kinds.common.podspec import ContainerStatus, Shape
 
 _IMAGE_FAILURES = frozenset(
     (

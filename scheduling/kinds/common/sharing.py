@@ -4,8 +4,8 @@ from functools import lru_cache
 from sys import intern
 
 from scheduling.kinds.common.meta import Metadata
-from scheduling.rules.podspec import Labels
-from scheduling.rules.quantities import Amounts
+from scheduling.kinds.common.podspec import Labels
+from scheduling.kinds.common.quantities import Amounts
 
 # Replicas share their labels, spec and owner. They are listed side by side, so small caches catch nearly all.
 SHARED_CACHE_SIZE = 2048

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from scheduling.rules.podspec import (
+from scheduling.kinds.common.podspec import (
     Container,
     Labels,
     LabelSelector,

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import ClassVar
 
+from scheduling.kinds.common.podspec import PodSpec
 from scheduling.kinds.pod import Pod
-from scheduling.rules.podspec import PodSpec
 from scheduling.simulator.caveats import Caveat
 from scheduling.simulator.podset import PodSet
 from scheduling.simulator.results import Cause, Diagnosis

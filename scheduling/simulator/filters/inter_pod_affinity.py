@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from scheduling.kinds.common.podspec import PodAffinityTerm, PodSpec, Requirement
 from scheduling.kinds.namespace import NAMESPACES
-from scheduling.rules.podspec import PodAffinityTerm, PodSpec, Requirement
 from scheduling.rules.selectors import Selector, flattened, format_selector, label_keys, matches
 from scheduling.simulator.caveats import Caveat
 from scheduling.simulator.constraints import affinity_terms, anti_affinity_terms

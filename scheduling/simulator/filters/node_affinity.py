@@ -1,6 +1,6 @@
 """Refuses nodes that do not match the pod's `nodeSelector` and required node affinity."""
 
-from scheduling.rules.podspec import NodeSelectorTerm, Requirement
+from scheduling.kinds.common.podspec import NodeSelectorTerm, Requirement
 from scheduling.rules.selectors import equalities, format_selector, satisfies
 from scheduling.simulator.constraints import required_node_affinity
 from scheduling.simulator.filters.base import Filter

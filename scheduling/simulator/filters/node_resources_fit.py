@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from scheduling.rules.quantities import Amounts, format_quantity
+from scheduling.kinds.common.quantities import Amounts, format_quantity
 from scheduling.rules.text import join_and
 from scheduling.simulator.filters.base import Cost, Filter, Remedy
 from scheduling.simulator.results import Cause

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from scheduling.rules.podspec import PodSpec, Requirement, SpreadConstraint
+from scheduling.kinds.common.podspec import PodSpec, Requirement, SpreadConstraint
 from scheduling.rules.selectors import equalities, flattened, label_keys, matches
 from scheduling.rules.text import join_and, pluralize
 from scheduling.simulator.constraints import hard_constraints

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from scheduling.rules.podspec import Toleration
+from scheduling.kinds.common.podspec import Toleration
 from scheduling.simulator.caveats import Caveat
 from scheduling.simulator.filters.base import Cost, Filter, Remedy
 from scheduling.simulator.results import Cause

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from scheduling.kinds.common.quantities import gpus
 from scheduling.rules.node_health import failure_taints
-from scheduling.rules.quantities import gpus
 from scheduling.rules.text import first_few
 from scheduling.rules.usage import ClusterUsage
 from scheduling.simulator.admission import admit

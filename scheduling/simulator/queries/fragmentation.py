@@ -1,6 +1,6 @@
 """Fragmentation: the largest pod that fits on any one node, and the free GPUs that no pod can use."""
 
-from scheduling.rules.quantities import Amounts, format_amounts, gpus, is_gpu, total
+from scheduling.kinds.common.quantities import Amounts, format_amounts, gpus, is_gpu, total
 from scheduling.rules.text import join_and, pluralize
 from scheduling.rules.usage import ClusterUsage, NodeUsage
 from scheduling.simulator.results import LargestPod, Stranded, StrandedGpus

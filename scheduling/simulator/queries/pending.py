@@ -4,8 +4,8 @@ from heapq import nsmallest
 
 from msgspec.structs import replace
 
+from scheduling.kinds.common.podspec import PodSpec
 from scheduling.kinds.pod import Pod
-from scheduling.rules.podspec import PodSpec
 from scheduling.rules.text import join_and, pluralize
 from scheduling.rules.usage import ClusterUsage
 from scheduling.simulator.constraints import hard_constraints, required_node_affinity

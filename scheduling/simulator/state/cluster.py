@@ -6,11 +6,11 @@ from copy import copy
 from dataclasses import replace
 from typing import Protocol, Self, TypeVar, cast
 
+from scheduling.kinds.common.podspec import Labels
+from scheduling.kinds.common.quantities import Amounts, minus, total
 from scheduling.kinds.namespace import NAMESPACES
 from scheduling.kinds.node import Node
 from scheduling.kinds.pod import Pod
-from scheduling.rules.podspec import Labels
-from scheduling.rules.quantities import Amounts, minus, total
 from scheduling.rules.usage import ClusterUsage, NodeUsage
 from scheduling.simulator.state.nodes import NodeIndex
 from scheduling.simulator.state.nodesets import NodesByAmount, NodeSet, first

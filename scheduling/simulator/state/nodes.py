@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
+from scheduling.kinds.common.podspec import NodeSelectorTerm, PodSpec, Requirement
 from scheduling.kinds.node import Node, Taint
-from scheduling.rules.podspec import NodeSelectorTerm, PodSpec, Requirement
 from scheduling.rules.selectors import equalities, satisfies, tolerated
 from scheduling.rules.text import first_few
 from scheduling.simulator.constraints import required_node_affinity

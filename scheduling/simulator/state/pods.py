@@ -12,9 +12,9 @@ from functools import cached_property
 
 import msgspec
 
+from scheduling.kinds.common.podspec import Labels, PodAffinityTerm, PodSpec, Port
 from scheduling.kinds.pod import Pod
 from scheduling.rules.checkpoints import checkpoint
-from scheduling.rules.podspec import Labels, PodAffinityTerm, PodSpec, Port
 from scheduling.rules.selectors import Selector, flattened, matches
 from scheduling.rules.usage import ClusterUsage
 from scheduling.simulator.constraints import ANY_ADDRESS, anti_affinity_terms, host_ports

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from copy import copy
 
-from scheduling.rules.quantities import Amounts, minus
+from scheduling.kinds.common.quantities import Amounts, minus
 from scheduling.simulator.state.nodesets import NodesByAmount, NodeSet, set_of
 
 

@@ -5,10 +5,10 @@ from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from scheduling.kinds.common.podspec import Requirement
 from scheduling.kinds.common.snapshot import Snapshot
 from scheduling.kinds.persistent_volume import VOLUMES, Volume
 from scheduling.kinds.storage_class import STORAGE_CLASSES, StorageClass
-from scheduling.rules.podspec import Requirement
 from scheduling.rules.selectors import Selector, matches
 from scheduling.simulator.state.nodes import NodeIndex
 from scheduling.simulator.state.nodesets import NodeSet, has, union

@@ -5,8 +5,8 @@ from datetime import datetime
 
 from scheduling.integrations.koordinator.findings.base import of_reservation
 from scheduling.integrations.koordinator.reservation import RESERVATIONS, Balance, own_balances
+from scheduling.kinds.common.quantities import format_amounts, minus, nonzero
 from scheduling.rules.findings.base import Finding, FindingInputs, FindingRule
-from scheduling.rules.quantities import format_amounts, minus, nonzero
 from scheduling.rules.text import first_few, pluralize
 
 

@@ -5,8 +5,8 @@ from datetime import datetime
 
 from scheduling.integrations.koordinator.claims import claim_of, has_claim
 from scheduling.integrations.koordinator.reservation import RESERVATIONS
+from scheduling.kinds.common.quantities import format_amounts
 from scheduling.rules.findings.base import Finding, FindingInputs, FindingRule
-from scheduling.rules.quantities import format_amounts
 
 
 def _find(inputs: FindingInputs, now: datetime) -> Iterator[Finding]:

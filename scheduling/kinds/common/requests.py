@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 
-from scheduling.rules.podspec import Container, ContainerStatus, PodSpec, Resources
-from scheduling.rules.quantities import Amounts, exact, nonzero, rounded_up, total
+from scheduling.kinds.common.podspec import Container, ContainerStatus, PodSpec, Resources
+from scheduling.kinds.common.quantities import Amounts, exact, nonzero, rounded_up, total
 
 
 def pod_requests(

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from scheduling.rules.quantities import Quantities
+from scheduling.kinds.common.quantities import Quantities
 
 Labels = dict[str, str]
 
