@@ -13,12 +13,12 @@ from dashboard.cli import UsageError, contexts
 from scheduling.kinds.common.quantities import format_amounts, nonzero
 from scheduling.manifests.documents import MAX_BYTES, ManifestError
 from scheduling.manifests.workloads import read_workloads
+from scheduling.one_off_poll import ClusterView, poll_fleet
 from scheduling.rules.text import join_and
 from scheduling.simulator.podset import PodSet
 from scheduling.simulator.queries.fit import fit
 from scheduling.simulator.queries.ranking import ranked
 from scheduling.simulator.results import ClusterFit, WorkloadFit
-from scheduling.survey import ClusterView, survey
 
 FITS, DOES_NOT_FIT, CANNOT_TELL = 0, 1, 3  # 2 is bad input.
 _HEADINGS = {True: "YES", False: "NO", None: "UNKNOWN"}
@@ -36,7 +36,7 @@ def run(args: argparse.Namespace) -> int:
     workloads = _read(args.file)
     chosen, whole = contexts.choose(args)
     with contexts.progress(len(chosen)) as advance:
-        views = survey(chosen, args.timeout, advance)
+        views = poll_fleet(chosen, args.timeout, advance)
     answers = ranked(_answer(view, workloads) for view in views if view.duplicate_of is None)
     if args.json:
         print(json.dumps({"results": [_as_json(answer) for answer in answers]}, indent=2))

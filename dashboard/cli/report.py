@@ -9,9 +9,9 @@ import msgspec
 from dashboard.cli import contexts
 from scheduling.integrations.koordinator.reservation import own_balances
 from scheduling.integrations.koordinator.rows import reservation_fields
+from scheduling.one_off_poll import ClusterView, poll_fleet
 from scheduling.rules import usage_fields
 from scheduling.rules.readiness import State
-from scheduling.survey import ClusterView, survey
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     chosen = contexts.choose(args).contexts
     with contexts.progress(len(chosen)) as advance:
-        views = survey(chosen, args.timeout, advance)
+        views = poll_fleet(chosen, args.timeout, advance)
     report = _report(sorted(views, key=lambda view: list(State).index(view.state)))
     if args.json:
         sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(report), indent=2) + b"\n")

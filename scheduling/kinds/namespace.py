@@ -1,9 +1,9 @@
 """Namespace."""
 
+from scheduling.kinds.common.interning import labels_of
 from scheduling.kinds.common.kind import Kind
 from scheduling.kinds.common.meta import Cached, Object
 from scheduling.kinds.common.podspec import Labels
-from scheduling.kinds.common.sharing import labels_of
 
 
 class Namespace(Cached, frozen=True, kw_only=True):

@@ -5,11 +5,11 @@ from sys import intern
 
 from msgspec import field
 
+from scheduling.kinds.common.interning import labels_of, shared_amounts
 from scheduling.kinds.common.kind import Kind
 from scheduling.kinds.common.meta import Cached, Object, Status
 from scheduling.kinds.common.podspec import Labels, Shape
 from scheduling.kinds.common.quantities import Amounts, Quantities, amounts, is_gpu
-from scheduling.kinds.common.sharing import labels_of, shared_amounts
 
 
 class Taint(Shape, frozen=True):

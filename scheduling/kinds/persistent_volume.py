@@ -4,11 +4,11 @@ from sys import intern
 
 from msgspec import field
 
+from scheduling.kinds.common.interning import labels_of
 from scheduling.kinds.common.kind import Kind
 from scheduling.kinds.common.meta import Cached, Identity, Object, Status
 from scheduling.kinds.common.podspec import Labels, NodeSelector, Shape
 from scheduling.kinds.common.quantities import Quantities, amounts
-from scheduling.kinds.common.sharing import labels_of
 
 
 class VolumeAffinity(Shape, frozen=True):

@@ -8,6 +8,7 @@ from typing import TypeVar
 import msgspec
 from msgspec.structs import replace
 
+from scheduling.kinds.common.interning import SHARED_CACHE_SIZE, labels_of, shared_amounts
 from scheduling.kinds.common.kind import Kind
 from scheduling.kinds.common.meta import Cached, Object, OwnerReference
 from scheduling.kinds.common.pod_status import Milestones, PodStatus, Startup, first_start, startup_of
@@ -23,7 +24,6 @@ from scheduling.kinds.common.podspec import (
 )
 from scheduling.kinds.common.quantities import Amounts
 from scheduling.kinds.common.requests import exact_requests, pod_requests
-from scheduling.kinds.common.sharing import SHARED_CACHE_SIZE, labels_of, shared_amounts
 
 
 class PodSchema(Object, frozen=True):

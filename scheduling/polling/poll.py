@@ -23,8 +23,8 @@ from scheduling.kinds.persistent_volume_claim import CLAIMS
 from scheduling.kube.observation import Observation
 from scheduling.models import Cluster, NotOwner, Policy
 from scheduling.polling import identity, members, readiness_inputs
-from scheduling.polling.links import Links, links_of
 from scheduling.polling.persist import ClusterWriter, Derived
+from scheduling.polling.related_rows import RelatedRows, related_rows
 from scheduling.polling.session import ClusterSession
 from scheduling.polling.status import apply_verdict, follows_gap
 from scheduling.rules.findings.base import Finding, find
@@ -60,13 +60,13 @@ def run_poll(session: ClusterSession) -> PollResult:
     writer = session.writer or ClusterWriter(session.cluster_id)
     session.writer = None  # Kept only if the transaction commits.
     with _editing(session) as cluster:
-        links = links_of(cluster)
+        related = related_rows(cluster)
         _store_derived(cluster, writer, derived, policy, now)
-        found["members"], unconfirmed = _store_hub(cluster, observation, links, policy, now)
+        found["members"], unconfirmed = _store_hub(cluster, observation, related, policy, now)
         for group, each in found.items():
             writer.store_findings(group, each)
         # A hub may list itself, and then has only just stored that.
-        on_hub = links.is_member or bool(observation.members)
+        on_hub = related.is_member or bool(observation.members)
         reports = readiness_inputs.hub_reports(cluster, policy, now) if on_hub else []
         facts = readiness_inputs.gather(
             cluster, observation, derived, reports, session.waiting, writer.seen_ready, policy, now
@@ -87,7 +87,7 @@ def run_poll(session: ClusterSession) -> PollResult:
     session.writer = writer
 
     deletable = any(finding.deletable for group in found.values() for finding in group or ())
-    if deletable or cluster.access_asked_at or links.has_members or observation.members or links.has_open_actions:
+    if deletable or cluster.access_asked_at or related.has_members or observation.members or related.has_open_actions:
         return PollResult(hub_has_work, partial(_run_gate, session, cluster, policy, observation.snapshot, unconfirmed))
     return PollResult(hub_has_work)
 
@@ -104,13 +104,13 @@ def _run_gate(
 
 
 def _store_hub(
-    cluster: Cluster, observation: Observation, links: Links, policy: Policy, now: datetime
+    cluster: Cluster, observation: Observation, related: RelatedRows, policy: Policy, now: datetime
 ) -> tuple[list[Finding] | None, list[Member]]:
     """Returns the findings about its members, and the members whose taints are left for the gate to confirm."""
     seen = [] if cluster.duplicate_of_id else observation.members
     if seen and observation.probe and observation.probe.readyz_failure:
         seen = None  # What the cache holds may be old, and no write would get through.
-    if not seen and not links.has_members:
+    if not seen and not related.has_members:
         return [], []
     found, unconfirmed = members.store_members(cluster, seen, policy, now, can_confirm=bool(seen))
     if found is None:

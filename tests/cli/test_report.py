@@ -49,7 +49,7 @@ def test_json_has_the_books_and_nothing_is_written(kubeconfig, cluster, tmp_path
 def test_it_loads_no_django(kubeconfig, tmp_path):
     command = [sys.executable, "-X", "importtime", "manage.py", "report", "--kubeconfig", kubeconfig]
     imports = subprocess.run(command, capture_output=True, text=True, check=True, env=environment(tmp_path)).stderr
-    assert "scheduling.survey" in imports
+    assert "scheduling.one_off_poll" in imports
     assert not any(word in imports for word in ("django", "celery"))
 
 

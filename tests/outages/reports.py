@@ -4,12 +4,12 @@ from dataclasses import replace
 from datetime import timedelta
 from unittest.mock import patch
 
-from scheduling import survey
+from scheduling import one_off_poll
 
 
-def survey_in_two_minutes(contexts):
+def poll_fleet_in_two_minutes(contexts):
     """Only the report's clock moves, so a worker that watches the same cluster notices nothing."""
-    read = survey.read_all(list(contexts), survey.DEADLINE_SECONDS, lambda: None)
+    read = one_off_poll.read_all(list(contexts), one_off_poll.DEADLINE_SECONDS, lambda: None)
     later = [replace(each, probe=replace(each.probe, at=each.probe.at + timedelta(minutes=2))) for each in read]
-    with patch.object(survey, "read_all", return_value=later):
-        return survey.survey(contexts)
+    with patch.object(one_off_poll, "read_all", return_value=later):
+        return one_off_poll.poll_fleet(contexts)

@@ -19,7 +19,7 @@ from scheduling.kinds.event import CREATE_FAILURES
 from scheduling.kinds.webhook_configuration import WEBHOOK_KINDS
 from scheduling.kube.config.kubeconfig import Catalog
 from scheduling.rules.not_created import refused_controllers
-from tests.outages.reports import survey_in_two_minutes
+from tests.outages.reports import poll_fleet_in_two_minutes
 from tests.support.rig import changes_sent, set_policy, status
 from tests.support.waiting import eventually
 
@@ -135,7 +135,7 @@ def test_a_dead_webhook_closes_the_cluster_until_its_configuration_changes(rig, 
     assert check["since"] and "kubectl edit mutatingwebhookconfiguration inject" in check["advice"]
 
     contexts = Catalog([str(worker.kubeconfig)]).read().contexts.values()
-    [view] = survey_in_two_minutes(contexts)
+    [view] = poll_fleet_in_two_minutes(contexts)
     assert (view.accepting_work, view.reasons) == (False, [check["detail"]])
 
     worker.watch("other").reread(1)  # A restart of ours. No poll may reopen the cluster while the Events load.

@@ -9,7 +9,7 @@ from dashboard.demo import manifests as m
 from dashboard.demo.plane import LIMITED, Context
 from scheduling.kube.config.kubeconfig import Catalog
 from scheduling.models import Cluster
-from scheduling.survey import survey
+from scheduling.one_off_poll import poll_fleet
 from tests.support.rig import set_policy, status
 
 pytestmark = pytest.mark.real
@@ -66,7 +66,7 @@ def test_one_look_goes_by_the_last_renewal_and_a_worker_by_its_own_clock(rig, cl
     lease["spec"]["leaseDurationSeconds"] = 1800
     cluster.api.create(lease)
     worker = rig(cluster)
-    [view] = survey(Catalog([str(worker.kubeconfig)]).read().contexts.values())
+    [view] = poll_fleet(Catalog([str(worker.kubeconfig)]).read().contexts.values())
     assert view.accepting_work is False
     assert stand_still(worker, "cluster", MANAGER, 0).state == "ready"
 

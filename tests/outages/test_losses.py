@@ -10,8 +10,8 @@ from dashboard.demo import manifests as m
 from dashboard.services.losses import dismiss_loss
 from scheduling.alerts import evaluate_alerts
 from scheduling.models import Alert, AlertMemory, Cluster, Finding, Node
+from scheduling.one_off_poll import poll_fleet
 from scheduling.rules import alerts, losses
-from scheduling.survey import survey
 from tests.support.rig import set_policy, status
 
 pytestmark = pytest.mark.both_databases
@@ -85,7 +85,7 @@ def test_gpus_that_vanish_from_a_ready_node_stay_visible_until_they_return(rig, 
     api.set_status(node, {"allocatable": {m.GPU: "0"}})  # What the kubelet does when the device plugin stops.
     worker.poll_until(lambda: status("other").missing_gpus == 8)
     assert (status("other").state, Finding.objects.count()) == ("ready", 0)
-    [view] = survey([worker.watch("other").context])
+    [view] = poll_fleet([worker.watch("other").context])
     assert (view.state, [each.kind for each in view.findings]) == ("degraded", ["devices_missing"])
 
     api.set_status(node, {"allocatable": {m.GPU: None}, "capacity": {m.GPU: None}})

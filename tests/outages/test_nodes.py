@@ -6,8 +6,8 @@ import pytest
 
 from dashboard.demo import manifests as m
 from scheduling.kube.config.kubeconfig import Catalog
+from scheduling.one_off_poll import poll_fleet
 from scheduling.simulator.queries import waiting_for_nodes
-from scheduling.survey import survey
 from tests.support.rig import set_policy, status
 
 pytestmark = pytest.mark.real
@@ -69,7 +69,7 @@ def test_failure_taints_on_ready_nodes_close_the_cluster(worker, cluster):
 
 def test_one_look_sees_failure_taints_too(worker, cluster):
     set_taints(cluster, "node.kubernetes.io/disk-pressure")
-    [view] = survey(Catalog([str(worker.kubeconfig)]).read().contexts.values())
+    [view] = poll_fleet(Catalog([str(worker.kubeconfig)]).read().contexts.values())
     assert (view.state, view.accepting_work) == ("not_ready", False)
 
 

@@ -6,8 +6,8 @@ import pytest
 
 from dashboard.demo import manifests as m
 from scheduling.kube.config.kubeconfig import Catalog
-from scheduling.survey import survey
-from tests.outages.reports import survey_in_two_minutes
+from scheduling.one_off_poll import poll_fleet
+from tests.outages.reports import poll_fleet_in_two_minutes
 from tests.support.rig import changes_sent, set_policy, status
 from tests.support.waiting import eventually
 
@@ -70,8 +70,8 @@ def test_a_scheduler_that_binds_nothing_closes_the_cluster_until_it_is_fixed(rig
     assert scheduling_check()["evidence"] == ["No answer in search: web.", "No answer in shop: web."]
 
     contexts = Catalog([str(worker.kubeconfig)]).read().contexts.values()
-    assert [view.state for view in survey(contexts)] == ["ready"]
-    assert "The scheduler answers no pod" in " ".join(survey_in_two_minutes(contexts)[0].reasons)
+    assert [view.state for view in poll_fleet(contexts)] == ["ready"]
+    assert "The scheduler answers no pod" in " ".join(poll_fleet_in_two_minutes(contexts)[0].reasons)
 
     set_policy(stalled_after_seconds=3600)  # There is no kubelet to start them.
     plane.start_scheduler(leader_elect=False)

@@ -11,7 +11,7 @@ from scheduling.kinds.event import START_FAILURES
 from scheduling.kinds.image_pull import IMAGE_PULLS
 from scheduling.kube.config.kubeconfig import Catalog
 from scheduling.models import Finding
-from scheduling.survey import survey
+from scheduling.one_off_poll import poll_fleet
 from tests.support import kubelet
 from tests.support.rig import changes_sent, set_policy, status
 from tests.support.waiting import eventually
@@ -66,7 +66,7 @@ def test_nodes_without_addresses_close_the_cluster_until_their_pods_start(rig, p
     worker.poll()
     assert (reported(), status("other").accepting_work) == (["a", "b"], False)
 
-    [view] = survey(Catalog([str(worker.kubeconfig)]).read().contexts.values())
+    [view] = poll_fleet(Catalog([str(worker.kubeconfig)]).read().contexts.values())
     assert (view.accepting_work, [each.name for each in view.findings]) == (False, ["a", "b"])
 
     for pod in pods[::2]:  # One on each node is enough, and no new pod arrives.

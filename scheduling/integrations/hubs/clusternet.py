@@ -2,10 +2,10 @@
 
 from msgspec import field
 
+from scheduling.kinds.common.interning import labels_of
 from scheduling.kinds.common.kind import Kind
 from scheduling.kinds.common.meta import Object, Status
 from scheduling.kinds.common.podspec import Shape
-from scheduling.kinds.common.sharing import labels_of
 from scheduling.kinds.member import HubType, Member, decode_member
 from scheduling.kinds.node import Taint
 

@@ -6,8 +6,8 @@ from typing import Any, Generic, Self, TypeVar
 
 import msgspec
 
+from scheduling.kinds.common.drop_nulls import without_nulls
 from scheduling.kinds.common.meta import Identified, Identity, Object, Unreadable
-from scheduling.kinds.common.nulls import without_nulls
 from scheduling.kinds.common.permissions import Permission
 
 T = TypeVar("T")

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import field
 from msgspec.structs import replace
 
-from scheduling.kinds.common.nulls import without_nulls
+from scheduling.kinds.common.drop_nulls import without_nulls
 
 EXEC_EXTENSION = "client.authentication.k8s.io/exec"
 _CREDENTIAL_KEYS = {"token", "tokenFile", "exec", "client-certificate", "client-certificate-data"}

@@ -68,7 +68,7 @@ class ClusterView:
         return None if self.state is State.UNKNOWN else True
 
 
-def survey(
+def poll_fleet(
     contexts: Iterable[Context], seconds: float = DEADLINE_SECONDS, progress: Progress = lambda: None
 ) -> list[ClusterView]:
     """Every context, and every hub member that has none, by name."""

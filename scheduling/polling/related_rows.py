@@ -15,13 +15,13 @@ SELECT EXISTS (SELECT 1 FROM scheduling_member WHERE hub_id = %s),
 """
 
 
-class Links(NamedTuple):
+class RelatedRows(NamedTuple):
     has_members: bool
     is_member: bool
     has_open_actions: bool
 
 
-def links_of(cluster: Cluster) -> Links:
+def related_rows(cluster: Cluster) -> RelatedRows:
     with connection.cursor() as cursor:
         cursor.execute(_QUERY, [cluster.pk, cluster.duplicate_of_id or cluster.pk, cluster.pk, Outcome.PENDING.value])
-        return Links(*map(bool, cursor.fetchone()))
+        return RelatedRows(*map(bool, cursor.fetchone()))
