@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
 from contextlib import closing, suppress
+from functools import partial
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
@@ -33,9 +34,12 @@ def read_once(context: Context, seconds: float = DEADLINE_SECONDS) -> Observatio
     return read_all([context], seconds)[0]
 
 
-def read_all(contexts: Sequence[Context], seconds: float, progress: Progress = lambda: None) -> list[Observation]:
+def read_all(
+    contexts: Sequence[Context], seconds: float, progress: Progress = lambda: None, for_simulation: bool = True
+) -> list[Observation]:
     """Each cluster has `seconds` from when its turn comes. Raises OutOfResources rather than blame a cluster."""
-    return loop.run(_visit_all(contexts, seconds, progress, _observe, Observation))
+    observe = partial(_observe, for_simulation=for_simulation)
+    return loop.run(_visit_all(contexts, seconds, progress, observe, Observation))
 
 
 def review_all(contexts: Sequence[Context], seconds: float, progress: Progress = lambda: None) -> list[Access]:
@@ -69,14 +73,15 @@ async def _visit_all(
     return await _together(map(one, contexts))
 
 
-async def _observe(client: Client, deadline: float) -> Observation:
+async def _observe(client: Client, deadline: float, *, for_simulation: bool) -> Observation:
     async with asyncio.timeout_at(deadline):
         probe = await run_probe(client, Discovery(), rediscover=True)
     intervals = Intervals(deadline - time.monotonic())
+    kinds = [kind for kind in probe.discovery.kinds if for_simulation or not kind.only_for_simulation]
     reflectors: dict[str, Reflector] = {}
     with suppress(TimeoutError):  # The observation names the lists that have not finished.
         async with asyncio.timeout_at(deadline):
-            while due := [e for e in probe.discovery.kinds if e.name not in reflectors and is_needed(e, reflectors)]:
+            while due := [kind for kind in kinds if kind.name not in reflectors and is_needed(kind, reflectors)]:
                 reflectors |= {kind.name: Reflector(kind, client, intervals) for kind in due}
                 await _together(reflectors[kind.name].read_once() for kind in due)
     return assemble(probe, reflectors)

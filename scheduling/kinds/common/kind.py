@@ -28,6 +28,7 @@ class Kind(Generic[T]):
     purpose: str = ""  # Its title in `schedwatch check`, unless another feature already asks for its `read_rule`.
     # Few objects that seldom change. Over HTTP/1.1, where each watch takes a connection, it is listed on a timer.
     slow_changing: bool = False
+    only_for_simulation: bool = False  # No state, usage or finding rests on it, so `report` does not read it.
     all_or_nothing: bool = False  # Whether one object that cannot be decoded lists the kind in a cluster's `unread`.
     field_selector: str = ""  # Has the server leave out the objects that we do not need.
     # Names of kinds. If there are any, this kind is read only while an object of one of them is `stuck`.
