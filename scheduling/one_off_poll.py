@@ -69,11 +69,15 @@ class ClusterView:
 
 
 def poll_fleet(
-    contexts: Iterable[Context], seconds: float = DEADLINE_SECONDS, progress: Progress = lambda: None
+    contexts: Iterable[Context],
+    seconds: float = DEADLINE_SECONDS,
+    progress: Progress = lambda: None,
+    *,
+    for_simulation: bool = True,
 ) -> list[ClusterView]:
     """Every context, and every hub member that has none, by name."""
     chosen = list(contexts)
-    return _views(chosen, read_all(chosen, seconds, progress), datetime.now(UTC))
+    return _views(chosen, read_all(chosen, seconds, progress, for_simulation), datetime.now(UTC))
 
 
 def _views(chosen: list[Context], observations: list[Observation], now: datetime) -> list[ClusterView]:

@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     chosen = contexts.choose(args).contexts
     with contexts.progress(len(chosen)) as advance:
-        views = poll_fleet(chosen, args.timeout, advance)
+        views = poll_fleet(chosen, args.timeout, advance, for_simulation=False)
     report = _report(sorted(views, key=lambda view: list(State).index(view.state)))
     if args.json:
         sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(report), indent=2) + b"\n")
