@@ -59,6 +59,7 @@ class Pod(Cached, frozen=True, kw_only=True):
     exact_requests: dict[str, int] = {}  # In billionths, without resize status, as a reservation is charged.
     # Without `node_name`, `volumes` and limits. A bound pod keeps its containers only if they use host ports.
     spec: PodSpec = PodSpec()
+    packed_resources: bytes = b""  # Read it as `resource_spec`. Few questions need it, and packed it is far smaller.
     volumes: tuple[PodVolume, ...] = ()  # Only claims and ephemeral volumes.
     refusal: Refusal | None = None
     nominated_node: str = ""
@@ -71,6 +72,11 @@ class Pod(Cached, frozen=True, kw_only=True):
     milestones: Milestones = Milestones()
     extra_networks: bool = False
     pod_group: str = ""  # From its annotations. A group that a label names is in `labels`.
+
+    @property
+    def resource_spec(self) -> PodSpec:
+        """Only its containers' names, requests and limits, its own resources and its overhead."""
+        return _unpacked(self.packed_resources)
 
     @property
     def claim_names(self) -> list[str]:
@@ -106,12 +112,28 @@ def _owner(references: tuple[OwnerReference, ...]) -> Owner | None:
 
 
 @lru_cache(SHARED_CACHE_SIZE)
-def _needs(encoded: bytes, bound: bool) -> tuple[PodSpec, Amounts, Amounts]:
-    """The spec to keep, and its requests and its exact requests. Structs that hold dicts cannot be cache keys."""
+def _needs(encoded: bytes, bound: bool) -> tuple[PodSpec, bytes, Amounts, Amounts]:
+    """The spec to keep, its resources, requests and exact requests. Structs that hold dicts cannot be cache keys."""
     spec, statuses, infeasible = _decode_needs(encoded)
     requests = pod_requests(spec, statuses, resize_infeasible=infeasible)
-    kept = _to_keep(spec, bound)
-    return kept, shared_amounts(tuple(requests.items())), shared_amounts(tuple(exact_requests(spec).items()))
+    exact = shared_amounts(tuple(exact_requests(spec).items()))
+    return _to_keep(spec, bound), pack_resources(spec), shared_amounts(tuple(requests.items())), exact
+
+
+def pack_resources(spec: PodSpec) -> bytes:
+    containers, init_containers = (
+        tuple([replace(container, ports=()) for container in each]) for each in (spec.containers, spec.init_containers)
+    )
+    return _encode(
+        PodSpec(
+            containers=containers, init_containers=init_containers, resources=spec.resources, overhead=spec.overhead
+        )
+    )
+
+
+@lru_cache(256)
+def _unpacked(packed: bytes) -> PodSpec:
+    return _decode_spec(packed) if packed else PodSpec()
 
 
 def _without_limits(spec: PodSpec) -> PodSpec:
@@ -168,7 +190,7 @@ def _decode(item: PodSchema) -> Pod | None:
         ContainerStatus(each.name, each.resources, each.allocated_resources)
         for each in status.container_statuses + status.init_container_statuses
     ]
-    kept, requests, exact = _needs(_encode((common, statuses, infeasible)), bool(spec.node_name))
+    kept, packed_resources, requests, exact = _needs(_encode((common, statuses, infeasible)), bool(spec.node_name))
     return Pod(
         namespace=intern(metadata.namespace),
         name=metadata.name,
@@ -180,6 +202,7 @@ def _decode(item: PodSchema) -> Pod | None:
         requests=requests,
         exact_requests=exact,
         spec=kept,
+        packed_resources=packed_resources,
         volumes=tuple([each for each in spec.volumes if each.persistent_volume_claim or each.ephemeral is not None]),
         refusal=refusal,
         nominated_node=status.nominated_node_name,

@@ -1,4 +1,4 @@
-"""The parts of a pod that the scheduler reads, in the shape that Kubernetes gives them. Decoding skips the rest."""
+"""The parts of a pod that admission and the scheduler read, as Kubernetes gives them. Decoding skips the rest."""
 
 from msgspec import Struct
 
@@ -95,7 +95,7 @@ class Resources(Shape, frozen=True):
 
 
 class ResourceRequirements(Resources, frozen=True):
-    limits: Quantities | None = None  # Only from manifests: the scheduler does not read them, but admission does.
+    limits: Quantities | None = None  # The scheduler does not read them, but admission does.
 
 
 class Container(Shape, frozen=True):
@@ -144,6 +144,10 @@ class PodSpec(Shape, frozen=True):
     resource_claims: tuple[Named, ...] = ()
     scheduler_name: str = "default-scheduler"
     priority: int = 0
+    priority_class_name: str = ""
+    preemption_policy: str = ""  # "Never", or it may preempt.
+    service_account_name: str = ""
+    active_deadline_seconds: int | None = None
     host_network: bool = False
     runtime_class_name: str = ""
     workload_ref: Present | None = None  # Its pod group, in Kubernetes 1.35.
