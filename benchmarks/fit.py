@@ -30,12 +30,13 @@ from scheduling.kinds.node import Node, Taint
 from scheduling.kinds.persistent_volume import Volume
 from scheduling.kinds.persistent_volume_claim import Claim
 from scheduling.kinds.pod import Owner, Pod, Refusal
-from scheduling.manifests.workloads import read_workloads
+from scheduling.manifests.workloads import read_request
 from scheduling.rules.usage import ClusterUsage, compute_usage
 from scheduling.simulator.podset import PodSet
 from scheduling.simulator.queries.fit import fit
 from scheduling.simulator.queries.fragmentation import stranded
 from scheduling.simulator.queries.pending import explain_pending
+from scheduling.simulator.request import FitRequest
 
 NODES, PODS, APPS, NAMESPACES = 5_000, 150_000, 3_000, 20
 HOST, ZONE = "kubernetes.io/hostname", "topology.kubernetes.io/zone"
@@ -59,8 +60,8 @@ def manifest(app: int, replicas: int = 1, cpu: str = "500m", *, apart: bool = Fa
     return make.manifest("apps/v1", "ReplicaSet", f"app-{app}", metadata=metadata, spec=fields)
 
 
-def read(*manifests: Any) -> list[PodSet]:
-    return read_workloads(json.dumps(manifests).encode())
+def read(*manifests: Any) -> FitRequest:
+    return read_request(json.dumps(manifests).encode())
 
 
 def pod_of(workload: PodSet, name: str, **fields: Any) -> Pod:
@@ -82,7 +83,9 @@ def cluster() -> Snapshot:
         )
         for number in range(NODES)
     ]
-    apps = [read(manifest(app, cpu=f"{chance.randint(50, 700)}m", apart=app % 5 == 0))[0] for app in range(APPS)]
+    apps = [
+        read(manifest(app, cpu=f"{chance.randint(50, 700)}m", apart=app % 5 == 0)).pod_sets[0] for app in range(APPS)
+    ]
     pods = [pod_of(chance.choice(apps), f"pod-{number}", node=chance.choice(nodes).name) for number in range(PODS)]
     return Snapshot({node.name: node for node in nodes}, {f"{pod.namespace}/{pod.name}": pod for pod in pods})
 
@@ -91,7 +94,7 @@ def with_pending(snapshot: Snapshot, workloads: int, each: int) -> ClusterUsage:
     """Of ten workloads, one is a StatefulSet whose pods have their own claims, and one a DaemonSet."""
     pods, claims, volumes = dict(snapshot.pods), {}, {}
     for app in range(workloads):
-        (workload,) = read(manifest(app, cpu=f"{15_000 + app}m", apart=app % 2 == 0, spread=app % 10 > 6))
+        (workload,) = read(manifest(app, cpu=f"{15_000 + app}m", apart=app % 2 == 0, spread=app % 10 > 6)).pod_sets
         for ordinal in range(each):
             name = f"app-{app}-{ordinal}"
             pod = pod_of(workload, name, refusal=Refusal(reason="Unschedulable"))
@@ -136,9 +139,9 @@ def run() -> dict[str, Any]:
         "daemon_set": read(manifest(2) | {"kind": "DaemonSet"}),
         "20_workloads_of_25": read(*(manifest(app, 25, apart=True, spread=True) for app in range(20))),
     }
-    for name, workloads in questions.items():
-        figures[f"fit_{name}_s"] = seconds(partial(fit, cluster_usage, workloads))
-        figures[f"fit_{name}_placed"] = fit(cluster_usage, workloads).replicas
+    for name, request in questions.items():
+        figures[f"fit_{name}_s"] = seconds(partial(fit, cluster_usage, request))
+        figures[f"fit_{name}_placed"] = fit(cluster_usage, request).replicas
     for name, shape in {"50_pods": (50, 1), "5000_pods_of_50": (50, 100), "5000_all_different": (5_000, 1)}.items():
         waiting = with_pending(snapshot, *shape)
         figures[f"pending_{name}_s"] = seconds(partial(explain_pending, waiting))

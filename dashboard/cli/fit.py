@@ -3,7 +3,7 @@
 import argparse
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +12,13 @@ import msgspec
 from dashboard.cli import UsageError, contexts
 from scheduling.kinds.common.quantities import format_amounts, nonzero
 from scheduling.manifests.documents import MAX_BYTES, ManifestError
-from scheduling.manifests.workloads import read_workloads
+from scheduling.manifests.workloads import read_request
 from scheduling.one_off_poll import ClusterView, poll_fleet
 from scheduling.rules.text import join_and
 from scheduling.simulator.podset import PodSet
 from scheduling.simulator.queries.fit import fit
 from scheduling.simulator.queries.ranking import ranked
+from scheduling.simulator.request import FitRequest
 from scheduling.simulator.results import ClusterFit, WorkloadFit
 
 FITS, DOES_NOT_FIT, CANNOT_TELL = 0, 1, 3  # 2 is bad input.
@@ -33,35 +34,35 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    workloads = _read(args.file)
+    request = _read(args.file)
     chosen, whole = contexts.choose(args)
     with contexts.progress(len(chosen)) as advance:
         views = poll_fleet(chosen, args.timeout, advance)
-    answers = ranked(_answer(view, workloads) for view in views if view.duplicate_of is None)
+    answers = ranked(_answer(view, request) for view in views if view.duplicate_of is None)
     if args.json:
         print(json.dumps({"results": [_as_json(answer) for answer in answers]}, indent=2))
     else:
-        print("\n".join(map(contexts.printable, _lines(workloads, answers))))
+        print("\n".join(map(contexts.printable, _lines(request.pod_sets, answers))))
     verdicts = {answer.takes_it for answer in answers}
     return FITS if True in verdicts else CANNOT_TELL if None in verdicts or not whole else DOES_NOT_FIT
 
 
-def _read(file: str) -> list[PodSet]:
+def _read(file: str) -> FitRequest:
     try:
         with sys.stdin.buffer if file == "-" else Path(file).open("rb") as source:
-            return read_workloads(source.read(MAX_BYTES + 1))
+            return read_request(source.read(MAX_BYTES + 1))
     except (OSError, ManifestError) as error:
         cause = error.strerror if isinstance(error, OSError) else error
         raise UsageError(contexts.printable(f"{'standard input' if file == '-' else file}: {cause}")) from error
 
 
-def _answer(view: ClusterView, workloads: list[PodSet]) -> ClusterFit:
+def _answer(view: ClusterView, request: FitRequest) -> ClusterFit:
     return ClusterFit(
         cluster=view.name,
         state=view.state.value,
         accepting_work=view.accepting_work,
         tainted=view.tainted,
-        fit=fit(view.cluster_usage, workloads) if view.cluster_usage else None,
+        fit=fit(view.cluster_usage, request) if view.cluster_usage else None,
         problem="" if view.cluster_usage else f"We cannot see its nodes: {view.problem.rstrip('.')}.",
     )
 
@@ -71,7 +72,7 @@ def _as_json(answer: ClusterFit) -> dict[str, Any]:
     return msgspec.to_builtins({name: getattr(answer, name) for name in names})
 
 
-def _lines(workloads: list[PodSet], answers: list[ClusterFit]) -> Iterator[str]:
+def _lines(workloads: Sequence[PodSet], answers: list[ClusterFit]) -> Iterator[str]:
     for workload in workloads:
         asked = nonzero(workload.requests | {"pods": 0})
         requests = format_amounts(asked) if asked else "a pod with no requests"

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from http import HTTPStatus
@@ -10,10 +10,10 @@ from http import HTTPStatus
 from django.core.exceptions import ValidationError
 
 from scheduling.manifests.documents import ManifestError
-from scheduling.manifests.workloads import read_workloads
+from scheduling.manifests.workloads import read_request
 from scheduling.models import Cluster, PendingGroup
-from scheduling.simulator.podset import PodSet
 from scheduling.simulator.queries.ranking import ranked
+from scheduling.simulator.request import FitRequest
 from scheduling.simulator.results import ClusterFit
 from scheduling.tasks import ask_fit, limits
 
@@ -34,30 +34,31 @@ class Simulation:
 
     def fit_manifest(self, manifest: bytes) -> list[ClusterFit]:
         try:
-            workloads = self._read(manifest)
+            request = self._read(manifest)
         except ManifestError as error:
             raise ValidationError({"manifest": str(error)}) from error
         except limits.DeadlineExceeded:
             raise limits.Busy(f"The manifest could not be read within {limits.DEADLINE_SECONDS} s.") from None
-        return self._ask(Cluster.objects.counted().with_status(), workloads)
+        return self._ask(Cluster.objects.counted().with_status(), request)
 
     def elsewhere(self, group: PendingGroup) -> list[ClusterFit]:
         """How each other cluster would take one of the group's pods now."""
         workload = group.why.workload
         own = [group.cluster_id, group.cluster.duplicate_of_id or 0]
-        return self._ask(Cluster.objects.counted().with_status().exclude(pk__in=own), [workload]) if workload else []
+        others = Cluster.objects.counted().with_status().exclude(pk__in=own)
+        return self._ask(others, FitRequest((workload,), on_top=True)) if workload else []
 
-    def _read(self, manifest: bytes) -> list[PodSet]:
+    def _read(self, manifest: bytes) -> FitRequest:
         with ExitStack() as stack:
             if len(manifest) > LARGE_MANIFEST_BYTES:
                 if not _reading_large.acquire(timeout=max(0, self.deadline - time.monotonic())):
                     raise limits.DeadlineExceeded
                 stack.callback(_reading_large.release)
             with limits.cpu.until(self.deadline):
-                return read_workloads(manifest)
+                return read_request(manifest)
 
-    def _ask(self, clusters: Iterable[Cluster], workloads: Sequence[PodSet]) -> list[ClusterFit]:
-        return ranked(ask_fit(list(clusters), workloads, self.user, self.deadline))
+    def _ask(self, clusters: Iterable[Cluster], request: FitRequest) -> list[ClusterFit]:
+        return ranked(ask_fit(list(clusters), request, self.user, self.deadline))
 
 
 @contextmanager

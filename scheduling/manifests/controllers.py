@@ -1,12 +1,14 @@
 """What each kind's controller makes of its template: how many pods, with which labels and which owner."""
 
+import re
+
 from msgspec.structs import replace
 
-from scheduling.kinds.common.podspec import Labels
+from scheduling.kinds.common.podspec import Labels, LabelSelector
 from scheduling.kinds.pod import Owner
 from scheduling.manifests.contents import ManifestObject, title_in
 from scheduling.manifests.documents import Field
-from scheduling.simulator.podset import PodSet
+from scheduling.simulator.podset import PodSet, UpdateStrategy
 
 
 def added_labels(item: ManifestObject) -> Labels:
@@ -45,6 +47,39 @@ def replicas(kind: str, spec: Field) -> int:
             parallelism = count(spec["parallelism"], 1)
             return min(parallelism, count(spec["completions"], parallelism))
     return count(spec["replicas"], 1)
+
+
+def selector(kind: str, spec: Field) -> LabelSelector | None:
+    if kind == "ReplicationController":
+        labels = spec["selector"].read(Labels, {}) or spec["template"]["metadata"]["labels"].read(Labels, {})
+        return LabelSelector(labels)
+    return spec["selector"].convert(LabelSelector) if spec["selector"] else None
+
+
+def update_strategy(kind: str, spec: Field) -> UpdateStrategy | None:
+    if kind not in ("Deployment", "StatefulSet", "DaemonSet"):
+        return None
+    strategy = spec["strategy" if kind == "Deployment" else "updateStrategy"]
+    rolling = strategy["rollingUpdate"]
+    surge, unavailable = ("25%", "25%") if kind == "Deployment" else (0, 1)
+    return UpdateStrategy(
+        type=strategy["type"].read(str, "") or "RollingUpdate",
+        max_surge=_number_or_share(rolling["maxSurge"], surge),
+        max_unavailable=_number_or_share(rolling["maxUnavailable"], unavailable),
+        partition=count(rolling["partition"], 0),
+        parallel=spec["podManagementPolicy"].read(str, "") == "Parallel",
+        paused=spec["paused"].read(bool, False),
+    )
+
+
+def _number_or_share(field: Field, default: int | str) -> int | str:
+    if not field:
+        return default
+    if not isinstance(field.value, str):
+        return count(field, 0)
+    if not re.fullmatch(r"[0-9]{1,9}%", field.value):
+        raise field.error("expected a whole number without quotes, or a share such as 25%.")
+    return field.value
 
 
 def surges(daemon_set: Field) -> bool:

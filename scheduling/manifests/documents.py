@@ -70,8 +70,14 @@ class Field:
         return self.value if isinstance(self.value, dict) else self.read(dict, {})
 
     def read(self, shape: type[T], default: T) -> T:
+        return self.convert(shape) if self else default
+
+    def with_value(self, value: Any) -> "Field":
+        return Field(value, self.node, self.document, self.path)
+
+    def convert(self, shape: type[T]) -> T:
         try:
-            return msgspec.convert(self.value, shape) if self else default
+            return msgspec.convert(self.value, shape)
         except msgspec.ValidationError as error:
             problem, _, where = str(error).partition(" - at `$")
             raise self._at(where).error(_reworded(problem)) from error

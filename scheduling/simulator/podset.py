@@ -32,11 +32,25 @@ class NewClaim(Struct, frozen=True, kw_only=True):
     selector: LabelSelector | None = None
 
 
+class UpdateStrategy(Struct, frozen=True, kw_only=True):
+    """How a Deployment, StatefulSet or DaemonSet replaces its pods, with the API server's defaults filled in."""
+
+    type: str = "RollingUpdate"  # Or "Recreate", or "OnDelete".
+    max_surge: int | str = 0  # A number of pods, or a share such as "25%".
+    max_unavailable: int | str = 1
+    partition: int = 0  # Of a StatefulSet.
+    parallel: bool = False  # A StatefulSet's `podManagementPolicy` is Parallel.
+    paused: bool = False  # Of a Deployment.
+
+
 class PodSet(Struct, frozen=True, kw_only=True):
     kind: str
     namespace: str
     name: str
     replicas: int = 1
+    keeps_replicas: bool = False  # The manifest gives no `replicas`, so a workload that runs already keeps its own.
+    selector: LabelSelector | None = None  # Of its controller.
+    strategy: UpdateStrategy | None = None
     per_node: bool = False  # A DaemonSet: in place of `replicas`, one pod for each node that it selects.
     replaces_own_pods: bool = False  # Those that a cluster runs already make way for the new ones.
     first_ordinal: int = 0

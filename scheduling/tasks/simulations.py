@@ -16,8 +16,8 @@ from scheduling.polling import ClusterSession
 from scheduling.rules.checkpoints import checkpoint
 from scheduling.rules.matching import NO_CONTEXT
 from scheduling.rules.text import sentence
-from scheduling.simulator.podset import PodSet
 from scheduling.simulator.queries.fit import fit
+from scheduling.simulator.request import FitRequest
 from scheduling.simulator.results import ClusterFit, Fit
 from scheduling.tasks import limits
 from scheduling.tasks.app import app, queue_of
@@ -40,7 +40,7 @@ class Question(msgspec.Struct, frozen=True):
 
     user: str
     cluster_ids: list[int]
-    workloads: msgspec.Raw  # Decoded only once the worker has taken the question on.
+    request: msgspec.Raw  # Decoded only once the worker has taken the question on.
     expires_at: float  # Unix time.
     max_bytes: int
 
@@ -51,7 +51,7 @@ class Reply(msgspec.Struct, frozen=True):
     own_limit: bool = False
 
 
-def ask_fit(clusters: Sequence[Cluster], workloads: Sequence[PodSet], user: str, deadline: float) -> list[ClusterFit]:
+def ask_fit(clusters: Sequence[Cluster], request: FitRequest, user: str, deadline: float) -> list[ClusterFit]:
     """Ask each cluster's cache. The clusters need `with_status`. One that does not answer in time says so.
 
     The deadline is on `time.monotonic()`. Raises `Busy` if a worker refuses.
@@ -61,7 +61,7 @@ def ask_fit(clusters: Sequence[Cluster], workloads: Sequence[PodSet], user: str,
     for cluster in sorted(clusters, key=lambda each: each.node_count):  # A huge one must not use up the others' time.
         if cluster.owner in alive:
             by_worker[cluster.owner].append(cluster.pk)
-    encoded, expires_at = msgspec.Raw(msgspec.json.encode(workloads)), time.time() + deadline - time.monotonic()
+    encoded, expires_at = msgspec.Raw(msgspec.json.encode(request)), time.time() + deadline - time.monotonic()
     questions = {
         worker: Question(user, ids, encoded, expires_at, MAX_ANSWER_BYTES * len(ids) // len(clusters))
         for worker, ids in by_worker.items()
@@ -142,24 +142,24 @@ class Pool:
 
     def _simulate(self, question: Question, answers: Answers) -> None:
         """Fills in each cluster's answer only when it is complete."""
-        workloads = msgspec.json.decode(question.workloads, type=list[PodSet])
+        request = msgspec.json.decode(question.request, type=FitRequest)
         bytes_left = question.max_bytes
         for position, cluster_id in enumerate(question.cluster_ids):
             checkpoint()
-            answer = self._fit(cluster_id, workloads)
+            answer = self._fit(cluster_id, request)
             bytes_left -= len(msgspec.json.encode(answer))
             if bytes_left < 0:
                 answers |= dict.fromkeys(question.cluster_ids[position:], _TOO_LARGE)
                 return
             answers[cluster_id] = answer
 
-    def _fit(self, cluster_id: int, workloads: list[PodSet]) -> Fit | str:
+    def _fit(self, cluster_id: int, request: FitRequest) -> Fit | str:
         try:
             session = self._sessions.get(cluster_id)
             cluster_usage = session.cluster_usage() if session else "it is moving to another worker"
             if isinstance(cluster_usage, str):
                 return sentence(f"We cannot see the cluster: {cluster_usage}")
-            return fit(cluster_usage, workloads)
+            return fit(cluster_usage, request)
         except limits.DeadlineExceeded:
             raise
         except Exception:  # One odd cluster must not cost the others their answers.

@@ -12,7 +12,7 @@ from scheduling.kinds.common.requests import exact_requests
 from scheduling.kinds.common.snapshot import Snapshot
 from scheduling.kinds.node import Node, Taint
 from scheduling.kinds.pod import Pod, Refusal
-from scheduling.manifests.workloads import read_workloads
+from scheduling.manifests.workloads import read_request
 from scheduling.rules.usage import compute_usage
 from scheduling.simulator.admission import admit
 from scheduling.simulator.queries.fit import fit
@@ -37,13 +37,20 @@ def node(name, cpu="4", memory="8Gi", gpus=0, pods=110, zone=None, labels=None, 
     )
 
 
+def request(*manifests, **options):
+    return read_request(json.dumps(manifests).encode(), **options)
+
+
 def workloads(*manifests):
-    return read_workloads(json.dumps(manifests).encode())
+    return request(*manifests).pod_sets
 
 
 def deployment(name="web", replicas=1, labels=None, namespace="default", kind="Deployment", **spec):
-    template = make.pod(name, labels={"app": name} if labels is None else labels, **spec)
-    fields = {"replicas": replicas, "template": template}
+    own = labels or {"app" if labels is None else "workload": name}
+    pod = make.pod(name, labels=own, **spec)
+    template = {"metadata": pod["metadata"], "spec": pod["spec"]}
+    selector = own if kind == "ReplicationController" else {"matchLabels": own}
+    fields = {"replicas": replicas, "selector": selector, "template": template}
     return make.manifest("apps/v1", kind, name, metadata={"namespace": namespace}, spec=fields)
 
 
@@ -108,8 +115,8 @@ def cluster_usage(*objects, **overrides):
     return compute_usage(Snapshot(**kinds | overrides))
 
 
-def ask(objects, *manifests, **overrides):
-    return fit(cluster_usage(*objects, **overrides), workloads(*manifests))
+def ask(objects, *manifests, on_top=False, **overrides):
+    return fit(cluster_usage(*objects, **overrides), request(*manifests, on_top=on_top))
 
 
 def term(key=HOST, app="web", **fields):

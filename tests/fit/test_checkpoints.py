@@ -6,10 +6,10 @@ from itertools import count
 import pytest
 
 from scheduling.manifests.documents import ManifestError
-from scheduling.manifests.workloads import read_workloads, simple_manifest
+from scheduling.manifests.workloads import read_request, simple_manifest
 from scheduling.rules.checkpoints import at_checkpoints
 from scheduling.simulator.queries.fit import fit
-from tests.fit.builders import HOST, apart, ask, cluster_usage, deployment, node, pod, workloads
+from tests.fit.builders import HOST, apart, ask, cluster_usage, deployment, node, pod, request
 
 
 def avoiding_all_but(app):
@@ -28,7 +28,7 @@ def stop_at(limit):
 
 
 def test_placing_stops_between_two_replicas_and_leaves_the_cluster_as_it_was():
-    cluster, wanted = cluster_usage(node("n", pods=500)), workloads(deployment(replicas=500))
+    cluster, wanted = cluster_usage(node("n", pods=500)), request(deployment(replicas=500))
     with pytest.raises(TimeoutError), stop_at(400):
         fit(cluster, wanted)
     assert fit(cluster, wanted).replicas == 500
@@ -36,20 +36,20 @@ def test_placing_stops_between_two_replicas_and_leaves_the_cluster_as_it_was():
 
 def test_a_search_through_the_running_pods_stops_between_two_of_them():
     cluster = cluster_usage(node("n"), *(pod(f"p{n}", on="n", app=f"app-{n}") for n in range(500)))
-    wanted = workloads(avoiding_all_but("x"))
+    wanted = request(avoiding_all_but("x"))
     with pytest.raises(TimeoutError), stop_at(400):
         fit(cluster, wanted)
 
 
 def test_reading_stops_between_two_values():
     with pytest.raises(TimeoutError), stop_at(400):
-        read_workloads(json.dumps({"kind": "ConfigMap", "data": [1] * 500}).encode())
+        read_request(json.dumps({"kind": "ConfigMap", "data": [1] * 500}).encode())
 
 
 def test_aliases_cannot_multiply_a_long_text():
     manifest = f"kind: ConfigMap\ntext: &long {'x' * 500_000}\ncopies: [{'*long,' * 900}]\n---\n".encode()
     with pytest.raises(ManifestError, match="with aliases written out"):
-        read_workloads(manifest + simple_manifest(cpu="1"))
+        read_request(manifest + simple_manifest(cpu="1"))
 
 
 def test_an_answer_does_not_repeat_a_long_selector_in_full():

@@ -9,6 +9,7 @@ from scheduling.kinds.pod import Owner
 from scheduling.simulator.podset import pod_set_of
 from scheduling.simulator.queries.fit import fit
 from scheduling.simulator.queries.ranking import ranked
+from scheduling.simulator.request import FitRequest
 from scheduling.simulator.results import ClusterFit, Fit
 from tests.fit.builders import (
     ZONE,
@@ -23,10 +24,10 @@ from tests.fit.builders import (
     on_nodes,
     pod,
     port,
+    request,
     spread,
     term,
     together,
-    workloads,
 )
 
 NODES = [node("a", zone="1"), node("b", zone="1"), node("c", zone="2", cpu="2")]
@@ -168,7 +169,7 @@ def test_where_it_runs_already(fields, namespace, strategy, fits):
     before, manifest = copy.deepcopy(kept), daemon_set(**port())
     manifest["spec"]["updateStrategy"] = strategy
 
-    answer = fit(kept, workloads(manifest))
+    answer = fit(kept, request(manifest))
 
     assert answer.fits is fits
     assert any("runs here already" in note for note in answer.notes) is fits
@@ -191,7 +192,7 @@ def test_an_autoscaler_cannot_scale_it():
 
 
 def test_one_of_its_pending_pods_is_still_one_pod():
-    assert fit(cluster_usage(*NODES), [pod_set_of(pod("waiting", fields=OWN))]).wanted == 1
+    assert fit(cluster_usage(*NODES), FitRequest((pod_set_of(pod("waiting", fields=OWN)),))).wanted == 1
 
 
 def test_clusters_rank_by_the_pods_left_over():

@@ -11,7 +11,7 @@ from dashboard.demo import manifests as make
 from dashboard.demo.plane import write_kubeconfig
 from scheduling.kube.config.kubeconfig import Catalog
 from scheduling.kube.reading import read_once
-from scheduling.manifests.workloads import read_workloads
+from scheduling.manifests.workloads import read_request
 from scheduling.rules.usage import compute_usage
 from scheduling.simulator.admission import admit
 from scheduling.simulator.cycle import SchedulingCycle
@@ -19,6 +19,7 @@ from scheduling.simulator.diagnosis import funnel
 from scheduling.simulator.podset import pod_set_of
 from scheduling.simulator.queries.fit import fit
 from scheduling.simulator.queries.pending import explain_pending
+from scheduling.simulator.request import FitRequest
 from scheduling.simulator.results import Cause
 from scheduling.simulator.state.cluster import ClusterState
 from tests.fit.oracle import FRAGMENTS, asking_the_scheduler, removed_by_filter, scheduled
@@ -51,7 +52,7 @@ def usage_of(cluster, folder):
 
 
 def workload_of(manifest):
-    return read_workloads(json.dumps(manifest).encode())[0]
+    return read_request(json.dumps(manifest).encode()).pod_sets[0]
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
@@ -72,7 +73,7 @@ def test_the_same_nodes_pass(cluster, tmp_path, seed):
         cycle = SchedulingCycle(ClusterState(cluster_usage), pod_set_of(pod))
         assert list(cycle.state.nodes.names(cycle.passing)) == passing, about
         usable = [name for name in passing if not cluster_usage.nodes[name].failure]
-        assert list(fit(cluster_usage, [workload_of(manifests[pod.name])]).nodes) == usable, about
+        assert list(fit(cluster_usage, FitRequest((workload_of(manifests[pod.name]),))).nodes) == usable, about
         # The oracle refuses every pod. Only where it was the one to do so may we fail to find a cause.
         assert (causes[pod.name] is Cause.UNKNOWN) == bool(passing), about
 
@@ -135,7 +136,7 @@ def test_as_many_replicas_fit_as_an_untouched_scheduler_binds(cluster, tmp_path)
         make.manifest("apps/v1", "ReplicaSet", name, spec={"replicas": 10, "template": template})
         for name, template in templates.items()
     ]
-    answer = fit(usage_of(cluster, tmp_path), read_workloads(json.dumps(replica_sets).encode()))
+    answer = fit(usage_of(cluster, tmp_path), read_request(json.dumps(replica_sets).encode()))
 
     cluster.start_scheduler()
     for name, spec in specs.items():

@@ -6,7 +6,7 @@ import yaml
 
 from dashboard.demo import manifests as make
 from scheduling.manifests.documents import ManifestError
-from scheduling.manifests.workloads import read_workloads, simple_manifest
+from scheduling.manifests.workloads import read_request, simple_manifest
 from scheduling.simulator.queries.fit import fit
 from tests.fit.builders import (
     GPU,
@@ -19,6 +19,7 @@ from tests.fit.builders import (
     node,
     on_nodes,
     port,
+    request,
     spread,
     term,
     workloads,
@@ -30,7 +31,7 @@ GI = 2**30
 
 
 def test_a_chart():
-    (web,) = read_workloads(CHART.encode())
+    (web,) = read_request(CHART.encode()).pod_sets
 
     assert (web.title, web.namespace, web.replicas) == ("Deployment/web", "shop", 3)
     assert web.requests == {"cpu": 500, "memory": GI, "pods": 1}
@@ -55,7 +56,7 @@ SAVED = {
 
 @pytest.mark.parametrize("data", SAVED.values(), ids=list(SAVED))
 def test_however_it_is_saved(data):
-    assert read_workloads(data) == read_workloads(CHART.encode())
+    assert read_request(data) == read_request(CHART.encode())
 
 
 def job(**spec):
@@ -107,7 +108,7 @@ def test_requests(manifest, expected):
 
 
 def test_a_saved_pod_is_placed_anew():
-    answer = fit(cluster_usage(node("a"), node("b")), workloads(make.pod("p", node="a")))
+    answer = fit(cluster_usage(node("a"), node("b")), request(make.pod("p", node="a")))
 
     assert answer.nodes == ("a", "b")
     assert "placed anew" in answer.notes[0]
@@ -139,7 +140,7 @@ def test_what_is_left_out_is_named():
 def test_pods_that_are_left_out_void_a_yes_but_not_a_no(replicas, room, fits):
     big = borrowing("big", "not-in-the-file")
 
-    answer = fit(cluster_usage(node("a", cpu=room)), workloads(deployment(replicas=replicas, **cpu("2")), big))
+    answer = fit(cluster_usage(node("a", cpu=room)), request(deployment(replicas=replicas, **cpu("2")), big))
 
     assert answer.fits is fits
     assert "Not counted, since we cannot tell what pods it makes: Rollout/big." in answer.unknown
@@ -171,7 +172,7 @@ def test_a_rollout_is_scaled_and_labelled_like_a_deployment():
     own_revision = apart(term(matchLabelKeys=["rollouts-pod-template-hash"]))
     rollouts = [rollout(name, None, {"app": "web"}, **own_revision) for name in ("stable", "canary")]
 
-    answer = fit(cluster_usage(node("a"), node("b")), workloads(scaler, *rollouts))
+    answer = fit(cluster_usage(node("a"), node("b")), request(scaler, *rollouts))
 
     assert [(line.replicas, line.wanted) for line in answer.workloads] == [(2, 5), (1, 1)]
 
@@ -194,10 +195,11 @@ def test_memory_in_the_wrong_unit_is_pointed_out(memory, noted):
 
 
 def test_the_form():
-    (workload,) = read_workloads(simple_manifest("500m", "1Gi", 2, 7))
+    asked = read_request(simple_manifest("500m", "1Gi", 2, 7))
+    (workload,) = asked.pod_sets
 
     assert (workload.replicas, workload.requests) == (7, {"cpu": 500, "memory": GI, GPU: 2, "pods": 1})
-    assert fit(cluster_usage(node("g", gpus=2, taints=[f"{GPU}=present:NoSchedule"])), [workload]).replicas == 1
+    assert fit(cluster_usage(node("g", gpus=2, taints=[f"{GPU}=present:NoSchedule"])), asked).replicas == 1
 
 
 def changed(old, new):
@@ -276,15 +278,15 @@ ERRORS = {
 @pytest.mark.parametrize(("data", "words"), ERRORS.values(), ids=list(ERRORS))
 def test_bad_input_is_refused_with_place_and_cause(data, words):
     with pytest.raises(ManifestError) as caught:
-        read_workloads(data)
+        read_request(data)
 
     assert words in str(caught.value)
 
 
 def test_a_python_tag_builds_nothing():
-    (web,) = read_workloads(changed("Café front", "!!python/object/apply:os.getcwd []"))
+    (web,) = read_request(changed("Café front", "!!python/object/apply:os.getcwd []")).pod_sets
 
-    assert web == read_workloads(CHART.encode())[0]
+    assert web == read_request(CHART.encode()).pod_sets[0]
 
 
 def places(value, path=()):
@@ -326,7 +328,7 @@ def with_junk(path, junk):
 def test_any_value_anywhere_gives_an_answer_or_an_error_with_a_place(junk):
     for path in list(places(json.loads(RICH)))[1:]:
         try:
-            read = workloads(*with_junk(path, junk))
+            read = request(*with_junk(path, junk))
         except ManifestError as error:
             assert str(error).startswith("Line 1"), path
         else:

@@ -10,6 +10,7 @@ from scheduling.kinds.storage_class import StorageClass
 from scheduling.simulator.queries import pending
 from scheduling.simulator.queries.fit import fit
 from scheduling.simulator.queries.pending import explain_pending
+from scheduling.simulator.request import FitRequest
 from scheduling.simulator.results import Cause, PendingGroup
 from tests.fit.builders import (
     GPU,
@@ -229,8 +230,8 @@ def test_other_clusters_can_be_asked_with_the_claims_that_would_be_made_there():
     fast = StorageClass(name="fast", created=THEN, provisioner="disk.example", waits_for_consumer=True)
     group = only(node("a", cpu="1"), fast, *pinned_claim("data-db-0", "a"), member(0, **cpu("2")))
 
-    assert fit(cluster_usage(node("x"), fast), [group.workload]).fits
-    assert not fit(cluster_usage(node("x")), [group.workload]).fits
+    assert fit(cluster_usage(node("x"), fast), FitRequest((group.workload,))).fits
+    assert not fit(cluster_usage(node("x")), FitRequest((group.workload,))).fits
 
 
 @pytest.fixture

@@ -19,11 +19,11 @@ from tests.fit.builders import (
     node,
     pod,
     port,
+    request,
     reservation,
     spread,
     term,
     together,
-    workloads,
 )
 
 NODES = [node("a", zone="1"), node("b", zone="1"), node("c", zone="2", cpu="2")]
@@ -190,13 +190,13 @@ def test_an_empty_cluster():
 def test_the_books_stay_as_they_were_and_the_answer_survives_json():
     kept = cluster_usage(*NODES, reservation("web", "a", cpu="2"), pod("p", "a", "web"))
     before = copy.deepcopy(kept)
-    asked = workloads(deployment(replicas=30, **cpu("1"), **KOORD, **spread(), **apart(term()), **port()))
+    asked = request(deployment(replicas=30, **cpu("1"), **KOORD, **spread(), **apart(term()), **port()))
 
     answer = fit(kept, asked)
 
     assert kept == before
     assert msgspec.json.decode(msgspec.json.encode(answer), type=Fit) == answer
-    assert msgspec.json.decode(msgspec.json.encode(asked), type=list[type(asked[0])]) == asked
+    assert msgspec.json.decode(msgspec.json.encode(asked), type=type(asked)) == asked
 
 
 def test_clusters_that_take_no_work_come_last():

@@ -9,7 +9,7 @@ import pytest
 from dashboard.demo import manifests as make
 from scheduling.simulator.queries.fit import fit
 from scheduling.simulator.results import Cause
-from tests.fit.builders import ZONE, apart, cpu, daemon_set, port, spread, term, workloads
+from tests.fit.builders import ZONE, apart, cpu, daemon_set, port, request, spread, term
 from tests.fit.oracle import asking_the_scheduler, scheduled
 from tests.fit.random_clusters import REQUIRED, RandomCluster
 from tests.fit.test_differential import usage_of
@@ -90,7 +90,7 @@ def test_the_same_nodes_are_selected_and_the_same_take_their_pod(cluster, tmp_pa
 
     cluster_usage, causes = usage_of(cluster, tmp_path), Counter()
     for name, manifest in manifests.items():
-        answer = fit(cluster_usage, workloads(manifest))
+        answer = fit(cluster_usage, request(manifest))
         (line,) = answer.workloads
         assert (selected(line), line.wanted) == (sorted(made[name]), len(made[name])), json.dumps(manifest)
         if "nodeName" not in manifest["spec"]["template"]["spec"]:
@@ -108,7 +108,7 @@ def test_an_untouched_scheduler_binds_the_same_pods(cluster, tmp_path):
     cluster.api.create(make.pod("holder", node="n1", **port(9100)))
     specs = {"large": cpu("3"), "port": port(9100), "spread": spread(), "apart": apart(term(ZONE, "apart"))}
     manifests = [daemon_set(name, {"app": "web" if name == "spread" else name}, **spec) for name, spec in specs.items()]
-    before = fit(usage_of(cluster, tmp_path), workloads(*manifests))
+    before = fit(usage_of(cluster, tmp_path), request(*manifests))
 
     for manifest in manifests:
         cluster.api.create(manifest)
@@ -124,4 +124,4 @@ def test_an_untouched_scheduler_binds_the_same_pods(cluster, tmp_path):
     assert [len(bound[name]) for name in specs] == [len(ours[name]) for name in specs] == [5, 5, 6, 3]
     del ours["apart"], bound["apart"]  # Which node of a zone gets its pod is a matter of order.
     assert ours == bound
-    assert fit(usage_of(cluster, tmp_path), workloads(*manifests)).workloads == before.workloads
+    assert fit(usage_of(cluster, tmp_path), request(*manifests)).workloads == before.workloads

@@ -21,12 +21,12 @@ def setup(*args, **kwargs):
     from scheduling.tasks import limits
     limits.DEADLINE_SECONDS = 600
 
-def endless(books, workloads):
-    flag = pathlib.Path({folder!r}, workloads[0].name)
+def endless(books, request):
+    flag = pathlib.Path({folder!r}, request.pod_sets[0].name)
     while flag.exists():
         flag.with_suffix(".running").touch()
-        real_fit(books, workloads)
-    return real_fit(books, workloads)
+        real_fit(books, request)
+    return real_fit(books, request)
 
 django.setup, fit.fit = setup, endless
 """

@@ -1,6 +1,7 @@
 """The cached objects of one cluster at one moment."""
 
 from collections.abc import Mapping
+from copy import copy
 from typing import Any, TypeVar
 
 from scheduling.kinds.common.kind import Kind
@@ -41,6 +42,12 @@ class Snapshot:
     def named(self, name: str) -> Mapping[str, Any] | None:
         """Like `of`, for a kind that an integration defines."""
         return self._by_kind.get(name, {})
+
+    def with_kind(self, kind: Kind[T], objects: Mapping[str, T]) -> "Snapshot":
+        """A copy with these objects in place of its own. Not for nodes or pods."""
+        changed = copy(self)
+        changed._by_kind = self._by_kind | {kind.name: objects}
+        return changed
 
     def is_same(self, other: "Snapshot") -> bool:
         """A quick test, for snapshots from one cache: it hands out the same mapping until something changes."""

@@ -1,7 +1,6 @@
 """Fit: how many replicas a cluster would take, found by placing them one after another."""
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -19,6 +18,7 @@ from scheduling.simulator.podset import PodSet
 from scheduling.simulator.queries import daemon_sets
 from scheduling.simulator.queries.autoscalers import autoscaler_in
 from scheduling.simulator.queries.summary import count_sentence, summary
+from scheduling.simulator.request import FitRequest
 from scheduling.simulator.results import Cause, Diagnosis, Fit, WorkloadFit
 from scheduling.simulator.scoring import NodeSelection
 from scheduling.simulator.state.cluster import ClusterState
@@ -49,8 +49,9 @@ class _Progress:
         return self.pod_set.per_node and not self.wanted
 
 
-def fit(cluster_usage: ClusterUsage, pod_sets: Sequence[PodSet]) -> Fit:
+def fit(cluster_usage: ClusterUsage, request: FitRequest) -> Fit:
     """Admit and place all the pod sets together, beside what the cluster runs already."""
+    cluster_usage, pod_sets = request.applied_to(cluster_usage), request.pod_sets
     state = ClusterState(cluster_usage, only_usable_nodes=True)
     replaced, notes = daemon_sets.replaced_pods(cluster_usage.snapshot, pod_sets)
     if replaced:

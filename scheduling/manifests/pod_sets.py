@@ -1,0 +1,128 @@
+"""Turns one workload of a manifest into a pod set."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from scheduling.kinds.common.podspec import Labels, LabelSelector, PodSpec
+from scheduling.kinds.common.quantities import rounded_up
+from scheduling.kinds.common.requests import pod_requests
+from scheduling.manifests import controllers
+from scheduling.manifests.contents import ManifestObject
+from scheduling.manifests.documents import Field
+from scheduling.manifests.pods import bound_directly, read_spec, with_daemon_tolerations
+from scheduling.manifests.validation import check_outer, quantity
+from scheduling.simulator.admission.defaults import with_default_requests
+from scheduling.simulator.podset import NewClaim, PodSet
+
+
+class BundledStorage:
+    """The claims, volumes and storage classes that a manifest contains."""
+
+    def __init__(self, objects: list[ManifestObject]) -> None:
+        self.claims = {(o.namespace, o.name): o.field for o in objects if o.kind == "PersistentVolumeClaim"}
+        self._classes = {o.name for o in objects if o.kind == "StorageClass"}
+        volumes = (o.field["spec"] for o in objects if o.kind == "PersistentVolume")
+        self._classes |= {volume["storageClassName"].read(str, "") for volume in volumes}
+
+    def claim(self, name: str, spec: Field, *, per_replica: bool) -> NewClaim:
+        size, storage_class = spec["resources"]["requests"]["storage"], spec["storageClassName"]
+        return NewClaim(
+            name=name,
+            per_replica=per_replica,
+            storage_class=storage_class.read(str, "") if storage_class else None,
+            provided=bool(spec["volumeName"].value) or storage_class.read(str, "") in self._classes,
+            size=rounded_up({"storage": quantity(size)})["storage"] if size else 0,
+            access_modes=spec["accessModes"].read(tuple[str, ...], ()),
+            volume_mode=spec["volumeMode"].read(str, "Filesystem"),
+            selector=spec["selector"].read(LabelSelector, LabelSelector()) if spec["selector"] else None,
+        )
+
+
+def read_pod_set(item: ManifestObject, storage: BundledStorage) -> PodSet:
+    outer = item.field["spec"]["jobTemplate"]["spec"] if item.kind == "CronJob" else item.field["spec"]
+    template = item.field if item.kind == "Pod" else item.referenced_template or outer["template"]
+    for field in (item.field,) if item.kind == "Pod" else (item.field, outer, template):
+        check_outer(field)
+    labels = controllers.added_labels(item) | template["metadata"]["labels"].read(Labels, {})
+    spec = read_spec(template["spec"])
+    per_node = item.kind == "DaemonSet"
+    replaces = per_node and not controllers.surges(outer)
+    if per_node:
+        spec = with_daemon_tolerations(spec, template["spec"])
+
+    notes = []
+    saved = bool(item.field["metadata"]["uid"] or item.field["status"].value)
+    if saved and not replaces:
+        notes.append(f"{item.title} was saved from a cluster. It is placed anew, beside any of its pods that run now.")
+    if spec.node_name and not (saved and item.kind == "Pod"):
+        notes.append(f"{item.title} names its node, {spec.node_name}, and so skips the scheduler.")
+        spec = bound_directly(spec, per_node=per_node)
+    if spec.scheduling_gates:
+        notes.append(f"{item.title} has scheduling gates: it waits until they are lifted, however much room there is.")
+
+    spec, new_claims = _with_claims(item, replace(spec, node_name=""), template["spec"], storage)
+    defaulted = with_default_requests(spec)
+    requests = pod_requests(defaulted)
+    if 0 < requests.get("memory", 0) < 2**20:
+        notes.append(
+            f"{item.title} asks for under 1 Mi of memory. A bare number is bytes, and m is a thousandth of one."
+        )
+    return PodSet(
+        kind=item.kind,
+        namespace=item.namespace,
+        name=item.name,
+        replicas=controllers.replicas(item.kind, outer),
+        keeps_replicas=item.kind not in ("Pod", "DaemonSet", "Job", "CronJob") and not outer["replicas"],
+        selector=controllers.selector(item.kind, outer),
+        strategy=controllers.update_strategy(item.kind, outer),
+        per_node=per_node,
+        replaces_own_pods=replaces,
+        first_ordinal=controllers.count(outer["ordinals"]["start"], 0),
+        labels=labels,
+        owner=controllers.pod_owner(item),
+        pod_name=item.name if item.kind == "Pod" else "",
+        requests=requests,
+        spec=spec,
+        new_claims=new_claims,
+        notes=tuple(notes),
+        unknown=tuple(_unknowns(item, defaulted, template["spec"])),
+    )
+
+
+def _with_claims(
+    item: ManifestObject, spec: PodSpec, field: Field, storage: BundledStorage
+) -> tuple[PodSpec, tuple[NewClaim, ...]]:
+    templates = item.field["spec"]["volumeClaimTemplates"] if item.kind == "StatefulSet" else ()
+    by_volume = {template["metadata"]["name"].read(str, ""): template["spec"] for template in templates}
+    new = [storage.claim(f"{name}-{item.name}", claim, per_replica=True) for name, claim in by_volume.items()]
+    volumes = []
+    for volume, raw in zip(spec.volumes, field["volumes"], strict=True):
+        if volume.name in by_volume:  # A template replaces the volume of its name.
+            continue
+        if volume.ephemeral is not None:
+            claim = raw["ephemeral"]["volumeClaimTemplate"]["spec"]
+            new.append(storage.claim(f"{volume.name} {item.placeholder}", claim, per_replica=True))
+        elif volume.persistent_volume_claim:
+            volumes.append(volume)
+            name = volume.persistent_volume_claim.claim_name
+            if brought := storage.claims.get((item.namespace, name)):
+                new.append(storage.claim(name, brought["spec"], per_replica=False))
+    return replace(spec, volumes=tuple(volumes)), tuple(new)
+
+
+def _unknowns(item: ManifestObject, spec: PodSpec, field: Field) -> Iterator[str]:
+    """What a cluster may add to the pod or do for it, which we cannot check."""
+    title = item.title
+    if item.kind == "Rollout":
+        yield f"{title} gets pods only where Argo Rollouts is installed, which is not checked."
+    own = (spec.resources and spec.resources.requests) or {}
+    for container in spec.containers:
+        asked = own | ((container.resources and container.resources.requests) or {})
+        if missing := [name for name in ("cpu", "memory") if name not in asked]:
+            yield f"{title} has a container with no request for {' or '.join(missing)}; a LimitRange may add one."
+            break
+    if (runtime := field["runtimeClassName"].read(str, "")) and not spec.overhead:
+        yield f"The RuntimeClass {runtime} may add overhead, a node selector or tolerations to {title}."
+    if priority := field["priorityClassName"].read(str, ""):
+        yield f"With the priority {priority}, {title} may preempt other pods. We count only free room."

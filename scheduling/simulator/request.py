@@ -1,0 +1,70 @@
+"""A question to fit: the workloads of a manifest, and its other objects that bear on whether they run."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Generic, TypeVar
+
+import msgspec
+
+from scheduling.kinds.common.kind import Kind
+from scheduling.kinds.namespace import NAMESPACES, Namespace
+from scheduling.rules.checkpoints import checkpoint
+from scheduling.rules.usage import ClusterUsage
+from scheduling.simulator.podset import PodSet
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class AppliedKind(Generic[T]):
+    """A kind whose objects in a manifest count as if they were applied before its workloads."""
+
+    kind: Kind[T]
+    namespaced: bool = False
+    # From the cluster's object, if it has one, and the manifest's, to what the cluster would then hold.
+    apply: Callable[[T | None, T], T] = lambda old, new: new
+
+
+def _apply_namespace(old: Namespace | None, new: Namespace) -> Namespace:
+    labels = (old.labels if old else {}) | new.labels | {"kubernetes.io/metadata.name": new.name}
+    return msgspec.structs.replace(new, labels=labels)
+
+
+# By the `kind` that a manifest gives.
+APPLIED_KINDS: dict[str, AppliedKind[Any]] = {
+    "Namespace": AppliedKind(NAMESPACES, apply=_apply_namespace),
+}
+
+
+class AppliedObject(msgspec.Struct, frozen=True, array_like=True):
+    kind: str  # A key of `APPLIED_KINDS`.
+    json: msgspec.Raw  # Only the fields of its kind's schema, and no status.
+
+
+class FitRequest(msgspec.Struct, frozen=True, dict=True):
+    """All that a worker needs to know of a manifest. It is sent as JSON."""
+
+    pod_sets: tuple[PodSet, ...]
+    objects: tuple[AppliedObject, ...] = ()
+    on_top: bool = False  # Asks for room beside the workloads' running pods, and not for a rollout.
+
+    def applied_to(self, cluster_usage: ClusterUsage) -> ClusterUsage:
+        """The cluster with the manifest's objects in it. A kind that cannot be read stays so."""
+        snapshot = cluster_usage.snapshot
+        for name, objects in self._decoded.items():
+            applied = APPLIED_KINDS[name]
+            if (held := snapshot.of(applied.kind)) is not None:
+                changed = {key: applied.apply(held.get(key), new) for key, new in objects.items()}
+                snapshot = snapshot.with_kind(applied.kind, {**held, **changed})
+        return replace(cluster_usage, snapshot=snapshot)
+
+    @cached_property
+    def _decoded(self) -> dict[str, dict[str, Any]]:
+        decoded: dict[str, dict[str, Any]] = {}
+        for each in self.objects:
+            checkpoint()
+            identity, cached = APPLIED_KINDS[each.kind].kind.read(each.json)
+            if cached is not None:
+                decoded.setdefault(each.kind, {})[identity.key] = cached
+        return decoded
