@@ -20,7 +20,7 @@ from scheduling.kinds.common.podspec import (
     PodSpec,
     PodVolume,
     Toleration,
-    pinned_to,
+    is_pinned_to,
 )
 from scheduling.kinds.common.quantities import Amounts
 from scheduling.kinds.common.requests import exact_requests, pod_requests
@@ -183,7 +183,7 @@ def _decode(item: PodSchema) -> Pod | None:
             infeasible = condition.reason == "Infeasible"
 
     affinity = spec.affinity
-    if affinity and affinity.node_affinity and spec.node_name and affinity.node_affinity == pinned_to(spec.node_name):
+    if affinity and affinity.node_affinity and spec.node_name and is_pinned_to(affinity.node_affinity, spec.node_name):
         affinity = replace(affinity, node_affinity=PINNED_TO_OWN_NODE)
     common = replace(spec, node_name="", volumes=(), affinity=affinity)
     statuses = [

@@ -31,16 +31,27 @@ class NodeSelector(Shape, frozen=True):
     node_selector_terms: tuple[NodeSelectorTerm, ...] = ()
 
 
-_REQUIRED = {"required": "requiredDuringSchedulingIgnoredDuringExecution"}
+_TERMS = {name: f"{name}DuringSchedulingIgnoredDuringExecution" for name in ("required", "preferred")}
 
 
-class NodeAffinity(Shape, frozen=True, rename=_REQUIRED):
+class PreferredNodeTerm(Shape, frozen=True):
+    weight: int = 0
+    preference: NodeSelectorTerm = NodeSelectorTerm()
+
+
+class NodeAffinity(Shape, frozen=True, rename=_TERMS):
     required: NodeSelector | None = None
+    preferred: tuple[PreferredNodeTerm, ...] = ()
 
 
 def pinned_to(node: str) -> NodeAffinity:
     """The affinity that the DaemonSet controller gives each of its pods."""
     return NodeAffinity(NodeSelector((NodeSelectorTerm(match_fields=(Requirement("metadata.name", "In", (node,)),)),)))
+
+
+def is_pinned_to(affinity: NodeAffinity, node: str) -> bool:
+    """What such a pod prefers does not matter."""
+    return affinity.required == pinned_to(node).required
 
 
 # In a bound pod, this stands for a pin to the node that it is on, so that a DaemonSet's pods can share one spec.
@@ -56,8 +67,14 @@ class PodAffinityTerm(Shape, frozen=True):
     mismatch_label_keys: tuple[str, ...] = ()
 
 
-class PodAffinity(Shape, frozen=True, rename=_REQUIRED):
+class PreferredPodTerm(Shape, frozen=True):
+    weight: int
+    pod_affinity_term: PodAffinityTerm
+
+
+class PodAffinity(Shape, frozen=True, rename=_TERMS):
     required: tuple[PodAffinityTerm, ...] = ()
+    preferred: tuple[PreferredPodTerm, ...] = ()
 
 
 class Affinity(Shape, frozen=True):
@@ -123,6 +140,15 @@ class PodVolume(Shape, frozen=True):
     name: str = ""
     persistent_volume_claim: ClaimSource | None = None
     ephemeral: Present | None = None
+    # Disks that are attached with no claim. A cached pod keeps none of these.
+    aws_elastic_block_store: Present | None = None
+    azure_disk: Present | None = None
+    cinder: Present | None = None
+    gce_persistent_disk: Present | None = None
+    iscsi: Present | None = None
+    portworx_volume: Present | None = None
+    rbd: Present | None = None
+    vsphere_volume: Present | None = None
 
 
 class Named(Shape, frozen=True):

@@ -51,6 +51,9 @@ class ClusterState:
         self.free = FreeResources([_unrequested(node_usage) for node_usage in ordered])
         self.pods = PodIndex(cluster_usage, self.nodes.positions)
         self.storage = Storage(cluster_usage.snapshot, self.nodes)
+        # The pods that have no node. A change replaces the list, since forks share it.
+        self.waiting = [pod for pod in cluster_usage.unbound if pod.deletion_deadline is None]
+        self.opened: NodeSet = 0  # Nodes that lost a pod or were added, and so may take a pod that was refused.
         self._usage = cluster_usage
         self._by_position = ordered
         self._extensions: dict[type, Extension] = {}
@@ -78,6 +81,15 @@ class ClusterState:
             removed = [kept.pop(_index_of(pod, kept)) for pod in unwanted]
             self._set_pods(position, kept, minus({}, total(pod.requests for pod in removed)))
             self.pods.remove(removed, position)
+            self.opened |= 1 << position
+
+    def enqueue(self, pods: Iterable[Pod]) -> None:
+        """Have pods wait for a node. One that has a node stands for the pod that its controller makes in its place."""
+        self.waiting = [*self.waiting, *pods]
+
+    def dequeue(self, pods: Iterable[Pod]) -> None:
+        gone = {(pod.namespace, pod.name) for pod in pods}
+        self.waiting = [pod for pod in self.waiting if (pod.namespace, pod.name) not in gone]
 
     def add_nodes(self, nodes: Iterable[Node]) -> None:
         """Add nodes with no pods. Raises `ValueError` if a name is taken."""
