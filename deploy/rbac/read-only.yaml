@@ -18,7 +18,7 @@ rules:
   - {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [kube-scheduler], verbs: [get]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [kube-controller-manager], verbs: [get]}
-  - {apiGroups: [apps], resources: [replicasets, daemonsets], verbs: [list, watch]}
+  - {apiGroups: [apps], resources: [replicasets, daemonsets, deployments], verbs: [list, watch]}
   - {apiGroups: [apps], resources: [statefulsets], verbs: [get, list, watch]}
   - {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
   - {apiGroups: [""], resources: [events, namespaces, persistentvolumes], verbs: [list, watch]}

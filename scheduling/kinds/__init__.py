@@ -8,6 +8,7 @@ from typing import Any
 from scheduling.kinds import namespace, node, persistent_volume, persistent_volume_claim, pod, storage_class
 from scheduling.kinds.common.kind import Kind
 from scheduling.kinds.controller import CONTROLLER_KINDS
+from scheduling.kinds.deployment import DEPLOYMENTS
 from scheduling.kinds.endpoint_slice import ENDPOINT_SLICES
 from scheduling.kinds.event import CREATE_FAILURES, START_FAILURES
 from scheduling.kinds.image_pull import IMAGE_PULLS
@@ -22,6 +23,7 @@ CORE_KINDS: tuple[Kind[Any], ...] = (
     namespace.NAMESPACES,
     storage_class.STORAGE_CLASSES,
     *CONTROLLER_KINDS,
+    DEPLOYMENTS,
     CREATE_FAILURES,
     START_FAILURES,
     IMAGE_PULLS,

@@ -1,25 +1,35 @@
-"""ReplicaSet, StatefulSet, DaemonSet and Job. Only those that lack pods are cached, so old revisions take no memory."""
+"""ReplicaSet, StatefulSet, DaemonSet and Job. Old revisions and a CronJob's finished Jobs are left out of the cache."""
 
 from collections.abc import Callable
+from functools import partial
+from sys import intern
+from typing import Any
 
 from msgspec import field
 
 from scheduling.kinds.common.kind import Kind
 from scheduling.kinds.common.meta import Cached, Object, Status
-from scheduling.kinds.common.podspec import Shape
+from scheduling.kinds.common.revision import Revision, RevisionSchema, read_revision
 
-_JOB_ENDINGS = ("Complete", "Failed", "FailureTarget", "SuccessCriteriaMet")
+_JOB_ENDINGS = {
+    "Complete": "completed",
+    "SuccessCriteriaMet": "completed",
+    "Failed": "failed",
+    "FailureTarget": "failed",
+}
 
 
-class _Spec(Shape, frozen=True):
+class _Spec(RevisionSchema, frozen=True):
     replicas: int = 1
     parallelism: int = 1
-    completions: int | None = None
     suspend: bool = False
 
 
 class _Status(Status, frozen=True):
     replicas: int = 0
+    ready_replicas: int = 0
+    update_revision: str = ""
+    updated_number_scheduled: int = 0
     desired_number_scheduled: int = 0
     current_number_scheduled: int = 0
     active: int = 0
@@ -27,27 +37,33 @@ class _Status(Status, frozen=True):
 
 
 class ControllerSchema(Object, frozen=True):
-    """The fields of all four kinds. The pod template is skipped, so no env value is ever read."""
+    """The fields of all four kinds. Of the pod template only a digest is kept, and no env value is ever read."""
 
     spec: _Spec = field(default_factory=_Spec)
     status: _Status = field(default_factory=_Status)
 
 
 class Controller(Cached, frozen=True, kw_only=True):
-    """A controller that has fewer pods than it wants. That alone is no trouble: it may be about to create them."""
-
     kind: str
     namespace: str
     name: str
     uid: str = ""
-    missing: int
+    missing: int  # The pods that it lacks. That alone is no trouble: it may be about to create them.
     # Its own controller, such as a Deployment or CronJob. Empty if it has none.
     owner_kind: str = ""
     owner_name: str = ""
+    revision: Revision = Revision()
+    containers: tuple[str, ...] = ()  # The names in its template, with the init containers.
+    replicas: int = 0  # How many pods it wants.
+    not_ready: int = 0  # Of the pods that a ReplicaSet or StatefulSet has.
+    update_revision: str = ""  # The `controller-revision-hash` of a StatefulSet's newest template.
+    updated: int = 0  # How many of a DaemonSet's pods have its newest template.
+    succeeded: int = 0  # Of a Job.
+    ending: str = ""  # "completed" or "failed", for a Job that starts no more pods.
 
     @property
     def stuck(self) -> bool:
-        return True
+        return self.missing > 0
 
     @property
     def workload(self) -> tuple[str, str]:
@@ -57,43 +73,54 @@ class Controller(Cached, frozen=True, kw_only=True):
         return self.kind, self.name
 
 
-def _lacking(kind: str, item: ControllerSchema, missing: int) -> Controller | None:
+def _controller(kind: str, item: ControllerSchema, wanted: int, present: int, **fields: Any) -> Controller | None:
     metadata = item.metadata
-    if missing <= 0 or metadata.deletion_timestamp:
-        return None
     owner = next((each for each in metadata.owner_references if each.controller), None)
+    # Nobody applies what another controller made, so once it wants no pods it has no bearing on anything.
+    if metadata.deletion_timestamp or (wanted <= 0 and (owner or kind == "ReplicaSet")):
+        return None
+    revision, containers = read_revision(kind, item.spec)
     return Controller(
         kind=kind,
-        namespace=metadata.namespace,
+        namespace=intern(metadata.namespace),
         name=metadata.name,
         uid=metadata.uid,
-        missing=missing,
-        owner_kind=owner.kind if owner else "",
+        missing=max(0, wanted - present),
+        owner_kind=intern(owner.kind) if owner else "",
         owner_name=owner.name if owner else "",
+        revision=revision,
+        containers=tuple(map(intern, containers)),
+        replicas=wanted,
+        **fields,
     )
 
 
-def _decode_replica_set(item: ControllerSchema) -> Controller | None:
-    return _lacking("ReplicaSet", item, item.spec.replicas - item.status.replicas)
-
-
-def _decode_stateful_set(item: ControllerSchema) -> Controller | None:
-    return _lacking("StatefulSet", item, item.spec.replicas - item.status.replicas)
+def _replicated(kind: str, item: ControllerSchema) -> Controller | None:
+    status = item.status
+    not_ready = status.replicas - status.ready_replicas
+    return _controller(
+        kind, item, item.spec.replicas, status.replicas, not_ready=not_ready, update_revision=status.update_revision
+    )
 
 
 def _decode_daemon_set(item: ControllerSchema) -> Controller | None:
-    return _lacking("DaemonSet", item, item.status.desired_number_scheduled - item.status.current_number_scheduled)
+    status = item.status
+    wanted, present = status.desired_number_scheduled, status.current_number_scheduled
+    return _controller("DaemonSet", item, wanted, present, updated=status.updated_number_scheduled)
 
 
 def _decode_job(item: ControllerSchema) -> Controller | None:
     spec, status = item.spec, item.status
-    if spec.suspend or any(each.type in _JOB_ENDINGS and each.status == "True" for each in status.conditions):
-        return None
-    if spec.completions is not None:
-        wanted = min(spec.parallelism, spec.completions - status.succeeded)
-    else:  # A work queue starts no pod after its first success.
-        wanted = 0 if status.succeeded else spec.parallelism
-    return _lacking("Job", item, wanted - status.active)
+    ending = next((word for name, word in _JOB_ENDINGS.items() if status.condition(name).status == "True"), "")
+    wanted = 0 if spec.suspend or ending else active_pods(spec.parallelism, spec.completions, status.succeeded)
+    return _controller("Job", item, wanted, status.active, succeeded=status.succeeded, ending=ending)
+
+
+def active_pods(parallelism: int, completions: int | None, succeeded: int) -> int:
+    """How many pods a Job runs at once. A work queue starts no pod after its first success."""
+    if completions is None:
+        return 0 if succeeded else parallelism
+    return max(0, min(parallelism, completions - succeeded))
 
 
 def _kind(name: str, group: str, decode: Callable[[ControllerSchema], Controller | None]) -> Kind[Controller]:
@@ -107,9 +134,8 @@ def _kind(name: str, group: str, decode: Callable[[ControllerSchema], Controller
     )
 
 
-CONTROLLER_KINDS = (
-    _kind("replica_sets", "apps", _decode_replica_set),
-    _kind("stateful_sets", "apps", _decode_stateful_set),
-    _kind("daemon_sets", "apps", _decode_daemon_set),
-    _kind("jobs", "batch", _decode_job),
-)
+REPLICA_SETS = _kind("replica_sets", "apps", partial(_replicated, "ReplicaSet"))
+STATEFUL_SETS = _kind("stateful_sets", "apps", partial(_replicated, "StatefulSet"))
+DAEMON_SETS = _kind("daemon_sets", "apps", _decode_daemon_set)
+JOBS = _kind("jobs", "batch", _decode_job)
+CONTROLLER_KINDS = (REPLICA_SETS, STATEFUL_SETS, DAEMON_SETS, JOBS)

@@ -2,9 +2,11 @@
 
 import re
 
+import msgspec
 from msgspec.structs import replace
 
 from scheduling.kinds.common.podspec import Labels, LabelSelector
+from scheduling.kinds.common.revision import IMMUTABLE_FIELDS, Revision, RevisionSchema, read_revision
 from scheduling.kinds.pod import Owner
 from scheduling.manifests.contents import ManifestObject, title_in
 from scheduling.manifests.documents import Field
@@ -68,8 +70,22 @@ def update_strategy(kind: str, spec: Field) -> UpdateStrategy | None:
         max_unavailable=_number_or_share(rolling["maxUnavailable"], unavailable),
         partition=count(rolling["partition"], 0),
         parallel=spec["podManagementPolicy"].read(str, "") == "Parallel",
-        paused=spec["paused"].read(bool, False),
+        paused=spec["paused"].convert(bool) if spec["paused"] else None,
     )
+
+
+def revision(item: ManifestObject) -> Revision | None:
+    metadata, spec = item.field["metadata"], item.field["spec"]
+    # Helm and Argo CD delete a hook before they run it again.
+    is_hook = metadata["annotations"].mapping().keys() & {"helm.sh/hook", "argocd.argoproj.io/hook"}
+    if is_hook or not metadata["name"] or item.kind in ("CronJob", "Rollout"):
+        return None
+    if item.kind not in IMMUTABLE_FIELDS:
+        return Revision()
+    try:
+        return read_revision(item.kind, msgspec.json.decode(msgspec.json.encode(spec.value), type=RevisionSchema))[0]
+    except (ValueError, TypeError) as error:
+        raise spec.error(f"this cannot be read: {str(error)[:200]}.") from error
 
 
 def _number_or_share(field: Field, default: int | str) -> int | str:

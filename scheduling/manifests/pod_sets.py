@@ -86,6 +86,8 @@ def read_pod_set(item: ManifestObject, storage: BundledStorage) -> PodSet:
         spec=spec,
         new_claims=new_claims,
         notes=tuple(notes),
+        completions=controllers.count(outer["completions"], 0) if outer["completions"] else None,
+        revision=controllers.revision(item),
         unknown=tuple(_unknowns(item, defaulted, template["spec"])),
     )
 

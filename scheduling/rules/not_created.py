@@ -22,7 +22,9 @@ def refused_controllers(snapshot: Snapshot) -> list[RefusedController] | None:
     failures = snapshot.of(CREATE_FAILURES)
     if failures is None or None in kinds:
         return None
-    lacking = {controller.uid: controller for each in kinds if each for controller in each.values()}
+    lacking = {
+        controller.uid: controller for each in kinds if each for controller in each.values() if controller.missing
+    }
     by_controller: defaultdict[str, list[CreateFailure]] = defaultdict(list)
     # Times are in whole seconds. Within one, an Event's name gives the order.
     for _, failure in sorted(failures.items(), key=lambda item: (item[1].last_seen, item[0])):

@@ -13,6 +13,7 @@ from scheduling.kinds.common.podspec import (
     pinned_to,
 )
 from scheduling.kinds.common.quantities import Amounts
+from scheduling.kinds.common.revision import Revision
 from scheduling.kinds.common.snapshot import Snapshot
 from scheduling.kinds.persistent_volume_claim import CLAIMS
 from scheduling.kinds.pod import Owner, Pod
@@ -40,7 +41,7 @@ class UpdateStrategy(Struct, frozen=True, kw_only=True):
     max_unavailable: int | str = 1
     partition: int = 0  # Of a StatefulSet.
     parallel: bool = False  # A StatefulSet's `podManagementPolicy` is Parallel.
-    paused: bool = False  # Of a Deployment.
+    paused: bool | None = None  # Of a Deployment. None leaves it as it is.
 
 
 class PodSet(Struct, frozen=True, kw_only=True):
@@ -51,6 +52,8 @@ class PodSet(Struct, frozen=True, kw_only=True):
     keeps_replicas: bool = False  # The manifest gives no `replicas`, so a workload that runs already keeps its own.
     selector: LabelSelector | None = None  # Of its controller.
     strategy: UpdateStrategy | None = None
+    revision: Revision | None = None  # None if applying it updates no object of its name, so that its pods are new.
+    completions: int | None = None  # Of a Job.
     per_node: bool = False  # A DaemonSet: in place of `replicas`, one pod for each node that it selects.
     replaces_own_pods: bool = False  # Those that a cluster runs already make way for the new ones.
     first_ordinal: int = 0

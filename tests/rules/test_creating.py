@@ -38,9 +38,9 @@ MISSING = {
 
 
 @pytest.mark.parametrize(("kind", "spec", "status", "missing"), MISSING.values(), ids=list(MISSING))
-def test_only_controllers_that_lack_pods_are_cached(kind, spec, status, missing):
+def test_how_many_pods_a_controller_lacks(kind, spec, status, missing):
     cached = read(KINDS[kind], workload(kind, "web", **spec) | {"status": status})
-    assert (cached and cached.missing) == missing
+    assert (cached.missing if cached and cached.stuck else None) == missing
 
 
 MESSAGES = {

@@ -16,6 +16,7 @@ def progress_of(workloads: Collection[Workload], snapshot: Snapshot) -> dict[Wor
         (each.namespace, controller_name(each))
         for kind in CONTROLLER_KINDS
         for each in (snapshot.of(kind) or {}).values()
+        if each.missing
     }
     for pod in _candidates(workloads, snapshot):
         if pod.deletion_deadline is None:
