@@ -3,7 +3,7 @@
 import base64
 import json
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -108,9 +108,12 @@ class ControlPlane:
             f"--service-account-issuer={self.url}",
             f"--service-account-key-file={self.identity.key}",
             f"--service-account-signing-key-file={self.identity.key}",
-            f"--disable-admission-plugins={','.join(DISABLED_ADMISSION)}",
+            f"--disable-admission-plugins={','.join(self.disabled_admission())}",
             *self.extra_apiserver_flags(),
         )
+
+    def disabled_admission(self) -> Iterable[str]:
+        return DISABLED_ADMISSION
 
     def extra_apiserver_flags(self) -> list[str]:
         return []
