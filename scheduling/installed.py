@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import Any
 
 from scheduling.integrations import INTEGRATIONS
-from scheduling.integrations.base import Integration
+from scheduling.integrations.base import Integration, TaintCheck
 from scheduling.integrations.hubs.placements import PLACEMENT_KINDS
 from scheduling.kinds import CORE_KINDS
 from scheduling.kinds.common.kind import Kind
@@ -16,6 +16,9 @@ from scheduling.simulator.results import Stage
 WATCHED_KINDS = (*CORE_KINDS, *(kind for each in INTEGRATIONS for kind in each.kinds))
 HUB_TYPES = {each.hub.name: each.hub for each in INTEGRATIONS if each.hub}
 MEMBER_KINDS = {name: hub.members for name, hub in HUB_TYPES.items()}
+TAINT_CHECKS = {each.name: each.taint_check for each in INTEGRATIONS if each.taint_check}  # By type of hub.
+# Reservations have one table, so a second add-on that has them must fail here.
+[RESERVATIONS] = [each.reservations for each in INTEGRATIONS if each.reservations]
 # The hubs share their rules, so a rule may be listed more than once.
 FINDING_RULES = tuple(dict.fromkeys((*CORE_FINDING_RULES, *(rule for each in INTEGRATIONS for rule in each.findings))))
 FINDING_KINDS = list(dict.fromkeys(rule.kind for rule in FINDING_RULES))
@@ -40,6 +43,11 @@ def advice_for(kind: str, group: str) -> str:
 def detected(served: Collection[str]) -> list[Integration]:
     """The integrations of a cluster that serves the kinds of these names."""
     return [each for each in INTEGRATIONS if each.kinds and each.kinds[0].name in served]
+
+
+def taint_check_for(flavor: str, effect: str | None) -> TaintCheck | None:
+    check = TAINT_CHECKS.get(flavor)
+    return check if check and check.effect == effect else None
 
 
 def finding_kind_choices() -> list[tuple[str, str]]:

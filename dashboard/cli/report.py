@@ -7,8 +7,7 @@ from typing import Any
 import msgspec
 
 from dashboard.cli import contexts
-from scheduling.integrations.koordinator.reservation import own_balances
-from scheduling.integrations.koordinator.rows import reservation_fields
+from scheduling.installed import RESERVATIONS
 from scheduling.one_off_poll import ClusterView, poll_fleet
 from scheduling.rules import usage_fields
 from scheduling.rules.readiness import State
@@ -45,9 +44,9 @@ def _report(views: list[ClusterView]) -> dict[str, list[dict[str, Any]]]:
             for _, node_usage in sorted(cluster_usage.nodes.items())
         ],
         "reservations": [
-            {"cluster": name, **reservation_fields(balance)}
+            {"cluster": name, **RESERVATIONS.to_row(balance)}
             for name, cluster_usage in read
-            for balance in own_balances(cluster_usage.balances[key] for key in sorted(cluster_usage.balances))
+            for _, balance in sorted(cluster_usage.balances.items())
         ],
         "findings": [
             {"cluster": view.name, **msgspec.to_builtins(finding), "since": view.at}

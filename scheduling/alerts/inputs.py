@@ -6,7 +6,7 @@ import msgspec
 from django.db.models import Count, F, OuterRef, Subquery
 from django.db.models.functions import Coalesce
 
-from scheduling.integrations.koordinator.findings import drift, unbound_claim
+from scheduling.installed import RESERVATIONS
 from scheduling.models import Action, Cluster, Finding, Outcome, Override, Policy
 from scheduling.rules.alerts import AlertCondition, AlertKind, ClusterHealth, Leak, is_ending
 from scheduling.rules.losses import LOSS_NOTE, Loss
@@ -14,7 +14,6 @@ from scheduling.rules.readiness import LOSSES, Check, Problem, State
 from scheduling.rules.reasons import Code
 from scheduling.rules.text import sentence
 
-_LEAKS = (unbound_claim.RULE.kind, drift.RULE.kind)
 _ACTION_KINDS: dict[str, AlertKind] = {Outcome.DONE: AlertKind.ACTION_DONE, Outcome.FAILED: AlertKind.ACTION_FAILED}
 
 
@@ -47,14 +46,14 @@ def _health(cluster: Cluster, policy: Policy, leak: Leak | None, silence: str, r
         losses=[check for check in checks if check.code in LOSSES],
         ended_losses={loss.zone: loss.ending for loss in losses if loss.ending},
         leak=leak,
-        sees_leaks="reservations" not in cluster.unread and cluster.is_seen(policy),
+        sees_leaks=RESERVATIONS.kind.name not in cluster.unread and cluster.is_seen(policy),
         silence=silence,
         code=Problem.CANNOT_SEE if cluster.stale else worst or "",
     )
 
 
 def _leaks() -> dict[int, Leak]:
-    leaking = Finding.objects.filter(kind__in=_LEAKS)
+    leaking = Finding.objects.filter(kind__in=RESERVATIONS.leak_findings)
     totals = dict(leaking.order_by().values_list("cluster").annotate(Count("pk")))
     oldest = Subquery(leaking.filter(cluster=OuterRef("pk")).values("pk")[:1])
     examples = Finding.objects.filter(pk__in=Cluster.objects.filter(pk__in=totals).values(oldest=oldest))

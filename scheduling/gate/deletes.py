@@ -8,9 +8,7 @@ from django.utils import timezone
 
 from scheduling.gate.gate import Skip
 from scheduling.gate.guards import DeleteGuards
-from scheduling.installed import MEMBER_KINDS
-from scheduling.integrations.koordinator.expiry import overdue
-from scheduling.integrations.koordinator.reservation import RESERVATIONS
+from scheduling.installed import MEMBER_KINDS, RESERVATIONS
 from scheduling.kinds.common.kind import Kind
 from scheduling.kinds.node import NODES
 from scheduling.kinds.persistent_volume import VOLUMES, Volume
@@ -99,7 +97,7 @@ class Delete:
 
 
 def resource_of(action: Action) -> Kind[Any]:
-    deletable: dict[str, Kind[Any]] = {"pod": PODS, "reservation": RESERVATIONS}
+    deletable: dict[str, Kind[Any]] = {"pod": PODS, "reservation": RESERVATIONS.kind}
     return deletable.get(action.action_kind.subject) or MEMBER_KINDS[action.flavor]
 
 
@@ -170,7 +168,7 @@ def _spent_reservation(client: Client, action: Action) -> live.FetchedObject:
     if reservation.deleting:
         raise Skip(Code.TERMINATING, "The reservation is already being deleted.")
     _skip_if(orphans.ANNOTATED if reservation.protected else None)
-    if overdue(reservation, timezone.now()):
+    if RESERVATIONS.overdue(reservation, timezone.now()):
         return found
     if reservation.node and live.get(client, NODES, "", reservation.node) is None:
         return found

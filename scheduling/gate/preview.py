@@ -18,7 +18,7 @@ from scheduling.gate.guards import (
     unanswered,
 )
 from scheduling.gate.taints import is_wanted, lift_write, still_wanted
-from scheduling.integrations.hubs.clusternet_subscriptions import SUBSCRIPTIONS, subscription_objection
+from scheduling.installed import taint_check_for
 from scheduling.models import Cluster, Finding, Member, Mode, Outcome, Policy
 from scheduling.rules import orphans
 from scheduling.rules.action_kinds import DELETE_POD, DELETES, TAINT, ActionKind
@@ -90,14 +90,13 @@ def _in_turn(members: list[Member], in_flight: set[MemberKey], policy: Policy) -
     for change, at in sorted(coming, key=lambda each: (each[1] is not None, each[1] or now, each[0].turn)):
         member, cluster, effect, requested = change
         hub, key = member.hub, (member.namespace, member.name)
-        bound = None if SUBSCRIPTIONS.name in hub.unread else member.subgroup_subscriptions
         write = taint_write(
             member,
             effect,
             policy,
             requested=requested,
             cluster=cluster,
-            objections=[hub_unreadable(hub, policy) or subscription_objection(member.flavor, effect, bound)],
+            objections=[hub_unreadable(hub, policy) or _stored_objection(member, effect)],
             tainted=tainted if cluster.taint_mode == Mode.ENFORCE else tainted | dry_run,
             closed_by_hub=closed_by_hub,
             members=len(members),
@@ -111,6 +110,13 @@ def _in_turn(members: list[Member], in_flight: set[MemberKey], policy: Policy) -
         full = TAINT.cap(taint_cap_usage(policy, tainted, closed_by_hub, len(members))) is not None
         fills_cap = done and adds and full and key not in closed_by_hub and len(members) > len(tainted | closed_by_hub)
         yield TaintPreview(member, effect, decision, at, fills_cap)
+
+
+def _stored_objection(member: Member, effect: str | None) -> Objection | None:
+    """What the hub's own taint check says, going by its last poll."""
+    if check := taint_check_for(member.flavor, effect):
+        return check.objection(None if check.kind.name in member.hub.unread else member.subgroup_subscriptions)
+    return None
 
 
 def _next_change(member: Member, policy: Policy) -> tuple[plan.TaintChange, datetime | None] | None:

@@ -7,13 +7,8 @@ from django.db import transaction
 
 from scheduling.gate.gate import AlreadySatisfied, Gate, Throttled
 from scheduling.gate.guards import MemberKey, is_capped, taint_write, unanswered
-from scheduling.installed import MEMBER_KINDS
-from scheduling.integrations.hubs.clusternet_subscriptions import (
-    SUBSCRIPTIONS,
-    only_lowers_score,
-    subgroup_subscriptions,
-    subscription_objection,
-)
+from scheduling.installed import MEMBER_KINDS, taint_check_for
+from scheduling.integrations.base import TaintCheck
 from scheduling.kinds import member as cached
 from scheduling.kinds.member import TAINT_KEY
 from scheduling.kinds.node import Taint
@@ -85,9 +80,9 @@ class SetTaint:
             # The cache may not show our last write yet, and the cap must hold all the same.
             listed = live.every(client, MEMBER_KINDS[member.flavor])
             self._on_hub = {(each.identity.namespace, each.identity.name): each.value for each in listed}
-        bound = _subgroup_subscriptions(client, member) if only_lowers_score(member.flavor, self.effect) else []
+        check = taint_check_for(member.flavor, self.effect)
+        objection = check.objection(_at_risk(client, check, member)) if check else None
         self.seen = self._read(client)
-        objection = subscription_objection(member.flavor, self.effect, bound)
         return [objection] if objection else []
 
     def describe(self, policy: Policy, objections: list[Objection]) -> Write:
@@ -163,16 +158,16 @@ def lift_write(policy: Policy, *objections: Objection | None) -> Write:
     return Write(UNTAINT, requested=True, mode=None, paused=policy.paused, objections=list(filter(None, objections)))
 
 
-def _subgroup_subscriptions(client: Client, member: Member) -> list[str] | None:
-    if SUBSCRIPTIONS.name not in live.discover(client).served:
+def _at_risk(client: Client, check: TaintCheck, member: Member) -> list[str] | None:
+    if check.kind.name not in live.discover(client).served:
         return []
     try:
-        found = [each.value for each in live.every(client, SUBSCRIPTIONS)]
+        found = [each.value for each in live.every(client, check.kind)]
     except Unreachable:
         raise
     except KubeError:
         return None
-    return subgroup_subscriptions(found, member.namespace, member.name)
+    return check.at_risk(found, member.namespace, member.name)
 
 
 def confirm_taints(gate: Gate, hub: Cluster, unconfirmed: list[cached.Member]) -> None:

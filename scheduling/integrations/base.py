@@ -1,14 +1,41 @@
 """What an add-on or a hub brings."""
 
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from scheduling.kinds.common.kind import Kind
 from scheduling.kinds.common.permissions import Feature
 from scheduling.kinds.lease import Lease
 from scheduling.kinds.member import HubType
+from scheduling.kinds.pod import Pod
 from scheduling.rules.findings.base import FindingRule
+from scheduling.rules.reasons import Objection
+from scheduling.rules.usage import Reservation
 from scheduling.simulator.filters.base import Filter
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ReservationType:
+    """What polls, alerts and the gate need to know of an add-on's reservations."""
+
+    kind: Kind[Any]  # Decodes to a `Reservation` that also has `uid`, `deleting` and `protected`.
+    to_row: Callable[[Any], dict[str, Any]]  # A reservation's balance, as the fields of its row.
+    from_row: Callable[[dict[str, Any], datetime], Reservation]  # Enough of it to say what room it holds.
+    claimed_by: Callable[[Pod], str | None]  # The name of the reservation that a pod draws on.
+    overdue: Callable[[Any, datetime], str]  # Why a reservation should be gone by now, or nothing.
+    leak_findings: tuple[str, ...]  # The kinds of finding that raise the leak alert.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TaintCheck:
+    """Finds the objects on a hub whose workloads an otherwise harmless taint would undeploy from a member."""
+
+    effect: str  # Taints with other effects are not checked.
+    kind: Kind[Any]
+    at_risk: Callable[[Iterable[Any], str, str], list[str]]  # Of these objects, for a member's namespace and name.
+    objection: Callable[[Sequence[str] | None], Objection | None]  # Gets None if the objects cannot be read.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -19,6 +46,8 @@ class Integration:
     features: tuple[Feature, ...] = ()  # Needed only for rights beyond reading its kinds and tainting its members.
     findings: tuple[FindingRule, ...] = ()
     hub: HubType | None = None
+    taint_check: TaintCheck | None = None
+    reservations: ReservationType | None = None
     # A subclass of a built-in filter takes its place. Any other runs after the built-in ones.
     filters: tuple[type[Filter], ...] = ()
     # Values of `schedulerName` whose rules the filters cover. For any other scheduler, fit cannot tell.

@@ -8,16 +8,14 @@ from typing import Any
 import msgspec
 from django.utils import timezone
 
-from scheduling.integrations.koordinator import reservation as koordinator
-from scheduling.integrations.koordinator.claims import claim_of
-from scheduling.integrations.koordinator.rows import reservation_fields
+from scheduling.installed import RESERVATIONS
 from scheduling.kinds.common.quantities import LARGEST, Amounts
 from scheduling.kinds.common.snapshot import Snapshot
 from scheduling.kinds.pod import Pod
 from scheduling.models import Cluster, Finding, NamespaceUsage, Node, Reservation, UsageSample
 from scheduling.polling.pending import ByStage, PendingWriter, explain_stages
 from scheduling.polling.rows import Rows
-from scheduling.rules import usage_fields
+from scheduling.rules import usage, usage_fields
 from scheduling.rules.findings import base as findings
 from scheduling.rules.findings import devices_missing
 from scheduling.rules.latency import LatencyTracker
@@ -53,11 +51,11 @@ class Derived:
         )
 
 
-def _stored_reservations(cluster_id: int) -> Iterator[koordinator.Reservation]:
+def _stored_reservations(cluster_id: int) -> Iterator[usage.Reservation]:
     """Only as much of each as says what room it holds. Nothing is queried until they are needed."""
     rows = Reservation.objects.filter(cluster=cluster_id).values("name", "uid", "phase", "node", "allocatable")
     for row in rows:
-        yield koordinator.Reservation(**row, created=timezone.now())
+        yield RESERVATIONS.from_row(row, timezone.now())
 
 
 class ClusterWriter:
@@ -67,7 +65,7 @@ class ClusterWriter:
         self._scope = scope = {"cluster_id": cluster_id}
         self._nodes = Rows(Node, scope, ("name",), self._node_fields)
         self._namespaces = Rows(NamespaceUsage, scope, ("name",), _namespace_fields)
-        self._reservations = Rows(Reservation, scope, ("name",), reservation_fields)
+        self._reservations = Rows(Reservation, scope, ("name",), RESERVATIONS.to_row)
         self._pending = PendingWriter(cluster_id)
         self._findings: dict[str, Rows[findings.Finding]] = {}
         self._stored: Derived | None = None
@@ -88,9 +86,8 @@ class ClusterWriter:
         }
         self._nodes.sync({(name,): node_usage for name, node_usage in cluster_usage.nodes.items()})
         self._namespaces.sync({(item[0],): item for item in current.namespaces.items()})
-        if cluster_usage.snapshot.of(koordinator.RESERVATIONS) is not None:
-            balances = koordinator.own_balances(cluster_usage.balances.values())
-            self._reservations.sync({(each.reservation.name,): each for each in balances})
+        if cluster_usage.snapshot.of(RESERVATIONS.kind) is not None:
+            self._reservations.sync({(each.reservation.name,): each for each in cluster_usage.balances.values()})
         if current.pending is not None:
             self._pending.store(current.pending, cluster_usage.snapshot, timezone.now())
         self._stored = current
@@ -143,8 +140,8 @@ def pod_share(pod: Pod) -> dict[str, Any]:
     share: dict[str, Any] = {"namespace": pod.namespace, "name": pod.name, "requests": pod.requests}
     if pod.deletion_deadline:
         share["terminating"] = True
-    if claim := claim_of(pod):
-        share["reservation"] = claim.name
+    if (reservation := RESERVATIONS.claimed_by(pod)) is not None:
+        share["reservation"] = reservation
     return share
 
 

@@ -14,8 +14,7 @@ from django.utils import timezone
 
 from scheduling import gate
 from scheduling.gate.preview import preview_taints
-from scheduling.installed import FINDING_RULES
-from scheduling.integrations.hubs.clusternet_subscriptions import SUBSCRIPTIONS, subgroup_subscriptions
+from scheduling.installed import FINDING_RULES, TAINT_CHECKS
 from scheduling.integrations.hubs.findings import stale_taint
 from scheduling.kinds.common.snapshot import Snapshot
 from scheduling.kinds.member import Member
@@ -116,11 +115,11 @@ def _store_hub(
     if found is None:
         return None, []
     rows = list(cluster.members.only("flavor", "namespace", "name", "tainted", "subgroup_subscriptions", "hub"))
-    subscriptions = (observation.of(SUBSCRIPTIONS) or {}).values()
     for row in rows:
-        bound = subgroup_subscriptions(subscriptions, row.namespace, row.name)
-        if bound != row.subgroup_subscriptions:
-            cluster.members.filter(pk=row.pk).update(subgroup_subscriptions=bound)
+        if check := TAINT_CHECKS.get(row.flavor):
+            at_risk = check.at_risk((observation.of(check.kind) or {}).values(), row.namespace, row.name)
+            if at_risk != row.subgroup_subscriptions:
+                cluster.members.filter(pk=row.pk).update(subgroup_subscriptions=at_risk)
     if any(row.tainted for row in rows):
         for each in preview_taints([cluster.pk], policy).values():
             if each.stale and (of := each.member.cluster):

@@ -5,8 +5,7 @@ from collections.abc import Collection, Sequence
 
 import msgspec
 
-from scheduling.installed import HUB_TYPES
-from scheduling.integrations.koordinator.reservation import RESERVATIONS
+from scheduling.installed import HUB_TYPES, RESERVATIONS
 from scheduling.kinds.common.permissions import Feature, Permission, Role
 from scheduling.rbac.features import features_for
 from scheduling.rbac.policy_rules import Rule, as_rules
@@ -33,7 +32,7 @@ class Access(msgspec.Struct, frozen=True):
     problem: str = ""
     user: str = ""
     hubs: tuple[str, ...] = ()  # Keys of HUB_TYPES.
-    koordinator: bool = False
+    koordinator: bool = False  # Whether it has reservations. The API and `check --json` use this name.
     features: tuple[FeatureAccess, ...] = ()
     unknown: tuple[str, ...] = ()  # Titles of features that need a write, where we may not ask about our rights.
     version: str = ""  # The API server's, such as "v1.34.1". Empty if it does not say.
@@ -63,7 +62,7 @@ def judge(
         problem=problem,
         user=user,
         hubs=tuple(name for name, hub in HUB_TYPES.items() if hub.members.group in groups),
-        koordinator=RESERVATIONS.group in groups,
+        koordinator=RESERVATIONS.kind.group in groups,
         features=tuple(_judge(feature, allowed, user) for feature in features if feature not in undecided),
         unknown=tuple(feature.title for feature in undecided),
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from scheduling.integrations.base import TaintCheck
 from scheduling.integrations.hubs.clusternet import CLUSTERNET
 from scheduling.kinds.common.kind import Kind
 from scheduling.kinds.common.meta import Cached, Object
@@ -48,9 +49,10 @@ SUBSCRIPTIONS = Kind(
 )
 
 
-def subscription_objection(flavor: str, effect: str | None, subscriptions: Sequence[str] | None) -> Objection | None:
+def _objection(subscriptions: Sequence[str] | None) -> Objection | None:
     """`subscriptions` are those bound to the member that keep only their best clusters. None if we cannot tell."""
-    if not only_lowers_score(flavor, effect) or subscriptions == []:
+    effect = SUBGROUP_CHECK.effect
+    if subscriptions == []:
         return None
     if subscriptions is None:
         return Objection(
@@ -65,9 +67,10 @@ def subscription_objection(flavor: str, effect: str | None, subscriptions: Seque
     )
 
 
-def only_lowers_score(flavor: str, effect: str | None) -> bool:
-    return (flavor, effect) == (CLUSTERNET.name, CLUSTERNET.default_effect)
-
-
-def subgroup_subscriptions(subscriptions: Iterable[Subscription], namespace: str, name: str) -> list[str]:
+def _subgroup_subscriptions(subscriptions: Iterable[Subscription], namespace: str, name: str) -> list[str]:
     return sorted(each.key for each in subscriptions if each.by_subgroup and f"{namespace}/{name}" in each.clusters)
+
+
+SUBGROUP_CHECK = TaintCheck(
+    effect=CLUSTERNET.default_effect, kind=SUBSCRIPTIONS, at_risk=_subgroup_subscriptions, objection=_objection
+)

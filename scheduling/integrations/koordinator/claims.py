@@ -21,6 +21,11 @@ def claim_of(pod: Pod) -> ReservationClaim | None:
     return None if pod.reservation_claim is None else _parse_claim(pod.reservation_claim)
 
 
+def claimed_name(pod: Pod) -> str | None:
+    claim = claim_of(pod)
+    return claim.name if claim else None
+
+
 @lru_cache(maxsize=1024)
 def _parse_claim(annotation: str) -> ReservationClaim | None:
     try:

@@ -1,9 +1,10 @@
 """A reservation's balance as plain fields, for the database and for `schedwatch report`."""
 
+from datetime import datetime
 from typing import Any
 
 from scheduling.integrations.koordinator.expiry import due_at, has_bad_ttl
-from scheduling.integrations.koordinator.reservation import Balance
+from scheduling.integrations.koordinator.reservation import Balance, Reservation
 
 
 def reservation_fields(balance: Balance) -> dict[str, Any]:
@@ -25,3 +26,8 @@ def reservation_fields(balance: Balance) -> dict[str, Any]:
         "terminating": reservation.deleting,
         "finalizers": list(reservation.finalizers),
     }
+
+
+def stored_reservation(row: dict[str, Any], now: datetime) -> Reservation:
+    """The row does not say when it was created, which has no bearing on the room that it holds."""
+    return Reservation(**row, created=now)
