@@ -13,11 +13,10 @@ from scheduling.gate.gate import Gate
 from scheduling.gate.taints import SetTaint, is_wanted, new_taint
 from scheduling.models import Action, Cluster, Finding, Member, Mode, Outcome, Override, Policy
 from scheduling.rules.action_kinds import DELETE_POD, DELETES, TAINT
-from scheduling.rules.reasons import Code, Objection
+from scheduling.rules.reasons import REFUSALS, Objection
 
 A = TypeVar("A", Delete, SetTaint)
-
-REFUSALS = (Code.FORBIDDEN, Code.REFUSED)  # Only a request shows these, and no check does.
+M = TypeVar("M")
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +36,10 @@ class TaintChange(NamedTuple):
         """Lifts go first and make room under the cap. Holds follow, and count toward it. Then whoever failed first."""
         since = self.cluster.failing_since or self.cluster.taint_due_since or timezone.now()
         return bool(self.effect), not self.requested, self.cluster.taint_mode != Mode.ENFORCE, since
+
+    def counted_dry_runs(self, dry_run: set[M]) -> set[M]:
+        """The dry-run taints that count toward its cap. They never hold back a taint in `enforce`."""
+        return set() if self.cluster.taint_mode == Mode.ENFORCE else dry_run
 
 
 def taint_change(member: Member, cluster: Cluster, wanted: bool) -> TaintChange:
@@ -65,7 +68,7 @@ def plan_taints(gate: Gate, hub: Cluster, policy: Policy) -> list[PlannedAction[
     planned = []
     for change in sorted(changes, key=lambda change: change.turn):
         member, mode, action = change.member, change.cluster.taint_mode, _action_for(change)
-        dry_run = set() if mode == Mode.ENFORCE else gate.dry_run_taints
+        dry_run = change.counted_dry_runs(gate.dry_run_taints)
         cap = policy.max_tainted_percent, len(members), len(tainted | (dry_run - {member.pk})), closed_by_hub
         on_hub = hub.members_read_at is None, *hub.unread, *member.subgroup_subscriptions
         attempt = SetTaint(action, member, change.effect, change.requested, dry_run)
@@ -84,7 +87,7 @@ def plan_cleanups(
         due_at = finding.cleanup_due_at(policy)
         if finding.subject == DELETE_POD.subject and due_at and due_at <= now:
             attempt = delete_of(finding, volumes)
-            checked = frozenset(each.code for each in objections_to(finding)) - {*REFUSALS}
+            checked = frozenset(each.code for each in objections_to(finding)) - REFUSALS
             yield PlannedAction((attempt.action.cause, finding.protected, checked, settings), attempt)
 
 

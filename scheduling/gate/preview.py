@@ -23,7 +23,7 @@ from scheduling.models import Cluster, Finding, Member, Mode, Outcome, Policy
 from scheduling.rules import orphans
 from scheduling.rules.action_kinds import DELETE_POD, DELETES, TAINT, ActionKind
 from scheduling.rules.decision import Decision, Write, decide
-from scheduling.rules.reasons import Code, Objection
+from scheduling.rules.reasons import REFUSALS, Code, Objection
 
 _OF_A_HUB = ("name", "members_read_at", "unread", "access")
 _OF_A_MEMBER = (
@@ -97,7 +97,7 @@ def _in_turn(members: list[Member], in_flight: set[MemberKey], policy: Policy) -
             requested=requested,
             cluster=cluster,
             objections=[hub_unreadable(hub, policy) or _stored_objection(member, effect)],
-            tainted=tainted if cluster.taint_mode == Mode.ENFORCE else tainted | dry_run,
+            tainted=tainted | change.counted_dry_runs(dry_run),
             closed_by_hub=closed_by_hub,
             members=len(members),
         )
@@ -193,12 +193,12 @@ def _delete(
         finding.namespace,
         finding.name,
         requested=requested,
-        objections=[unseen] if unseen else [each for each in found if each.code not in plan.REFUSALS],
+        objections=[unseen] if unseen else [each for each in found if each.code not in REFUSALS],
         accepted=[Code.NEW_REVISION] * requested,
         at=at,
         ahead=ahead,
     )
-    refused = next((each for each in found if each.code in plan.REFUSALS), None)
+    refused = next((each for each in found if each.code in REFUSALS), None)
     return decide(replace(write, refusal=missing_right(cluster, kind.right) or refused))
 
 

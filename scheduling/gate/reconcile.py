@@ -21,7 +21,7 @@ from scheduling.kube import live
 from scheduling.kube.errors import KubeError, Unreachable
 from scheduling.models import Action, Cluster, Finding, Member, Outcome, Policy
 from scheduling.rules.action_kinds import ACTION_KINDS, UNTAINT
-from scheduling.rules.reasons import Code, Objection
+from scheduling.rules.reasons import REFUSALS, Code, Objection
 from scheduling.rules.text import sentence
 
 # A request whose effect we cannot see may still be on its way for this long. One that was answered has less far to go.
@@ -152,7 +152,7 @@ def _check_ahead(gate: Gate, findings: list[Finding], policy: Policy, volumes: V
         if began - gate.checked_at[finding.uid] > (_POLLS_BETWEEN_CHECKS - 0.5) * policy.poll_seconds:
             objections, error = gate.check(plan.delete_of(finding, volumes))
             gate.checked_at[finding.uid] = time.monotonic()
-            refusals = [each for each in plan.objections_to(finding) if each.code in plan.REFUSALS]
+            refusals = [each for each in plan.objections_to(finding) if each.code in REFUSALS]
             if (found := msgspec.to_builtins([*objections, *refusals])) != finding.objections:
                 Finding.objects.filter(cluster=finding.cluster_id, uid=finding.uid).update(objections=found)
             if isinstance(error, Unreachable):
@@ -162,7 +162,7 @@ def _check_ahead(gate: Gate, findings: list[Finding], policy: Policy, volumes: V
 def _store_objections(attempt: Delete) -> None:
     """Tell the object's finding what came of a try."""
     action = attempt.action
-    refusal = [Objection(Code(action.code), action.reason)] if action.code in plan.REFUSALS else []
+    refusal = [Objection(Code(action.code), action.reason)] if action.code in REFUSALS else []
     Finding.objects.filter(cluster=action.target_id, uid=action.uid, deletable=True).update(
         objections=msgspec.to_builtins([*(attempt.objections or ()), *refusal]),
         held_back=action.reason if action.outcome in (Outcome.SKIPPED, Outcome.FAILED) else "",

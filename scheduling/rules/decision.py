@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from scheduling.rules.action_kinds import ActionKind
 from scheduling.rules.caps import CapUsage
-from scheduling.rules.reasons import Code, Objection, Outcome
+from scheduling.rules.reasons import REFUSALS, Code, Objection, Outcome
 
-_FAILURES = {Code.HUB_UNREADABLE, Code.CHECK_FAILED, Code.FORBIDDEN, Code.REFUSED}
+_FAILURES = {Code.HUB_UNREADABLE, Code.CHECK_FAILED, *REFUSALS}
 _CAPS = {Code.DELETE_CAP, Code.TAINT_CAP, Code.LAST_MEMBER}
 
 

@@ -58,6 +58,9 @@ class Code(StrEnum):
     OUTCOME_UNKNOWN = "outcome_unknown"
 
 
+REFUSALS = frozenset({Code.FORBIDDEN, Code.REFUSED})  # Only a request shows these, and no check does.
+
+
 class Objection(Struct, frozen=True):
     """Something that speaks against a write."""
 
