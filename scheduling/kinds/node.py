@@ -1,5 +1,6 @@
 """Node."""
 
+from collections import Counter
 from datetime import datetime
 from sys import intern
 
@@ -8,7 +9,7 @@ from msgspec import field
 from scheduling.kinds.common.interning import labels_of, shared_amounts
 from scheduling.kinds.common.kind import Kind
 from scheduling.kinds.common.meta import Cached, Object, Status
-from scheduling.kinds.common.podspec import Labels, Shape
+from scheduling.kinds.common.podspec import Labels, Named, Shape
 from scheduling.kinds.common.quantities import Amounts, Quantities, amounts, is_gpu
 
 
@@ -29,6 +30,7 @@ class NodeSpec(Shape, frozen=True):
 class NodeStatus(Status, frozen=True):
     allocatable: Quantities = {}
     capacity: Quantities = {}
+    volumes_attached: tuple[Named, ...] = ()
 
 
 class NodeSchema(Object, frozen=True):
@@ -46,6 +48,7 @@ class Node(Cached, frozen=True, kw_only=True):
     deleting: bool = False
     allocatable: Amounts = {}
     gpu_capacity: int = 0  # Includes the GPUs that are unhealthy, and so not allocatable.
+    attached_volumes: Amounts = {}  # How many of each CSI driver.
     conditions: dict[str, str] = {}  # Type to "True", "False" or "Unknown".
 
     @property
@@ -55,6 +58,12 @@ class Node(Cached, frozen=True, kw_only=True):
     @property
     def zone(self) -> str:
         return self.labels.get("topology.kubernetes.io/zone", "")
+
+
+def _count_by_driver(volumes: tuple[Named, ...]) -> Amounts:
+    """A CSI volume is named `kubernetes.io/csi/DRIVER^HANDLE`."""
+    drivers = [each.name.partition("^")[0].removeprefix("kubernetes.io/csi/") for each in volumes if "^" in each.name]
+    return shared_amounts(tuple(sorted(Counter(drivers).items())) if drivers else ())
 
 
 def _decode(item: NodeSchema) -> Node:
@@ -68,6 +77,7 @@ def _decode(item: NodeSchema) -> Node:
         deleting=item.metadata.deletion_timestamp is not None,
         allocatable=shared_amounts(tuple(amounts(item.status.allocatable).items())),
         gpu_capacity=sum(amounts({name: n for name, n in item.status.capacity.items() if is_gpu(name)}).values()),
+        attached_volumes=_count_by_driver(item.status.volumes_attached),
         conditions={intern(each.type): intern(each.status) for each in item.status.conditions},
     )
 

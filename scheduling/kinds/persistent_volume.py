@@ -7,15 +7,21 @@ from msgspec import field
 from scheduling.kinds.common.interning import labels_of
 from scheduling.kinds.common.kind import Kind
 from scheduling.kinds.common.meta import Cached, Identity, Object, Status
-from scheduling.kinds.common.podspec import Labels, NodeSelector, Shape
+from scheduling.kinds.common.podspec import DiskSources, Labels, NodeSelector, Shape
 from scheduling.kinds.common.quantities import Quantities, amounts
+from scheduling.kinds.csi import migrated_driver
 
 
 class VolumeAffinity(Shape, frozen=True):
     required: NodeSelector | None = None
 
 
-class VolumeSpec(Shape, frozen=True):
+class CSISource(Shape, frozen=True):
+    driver: str = ""
+
+
+class VolumeSpec(DiskSources, frozen=True):
+    csi: CSISource | None = None
     capacity: Quantities = {}
     access_modes: tuple[str, ...] = ()
     volume_mode: str = "Filesystem"
@@ -38,6 +44,8 @@ class Volume(Cached, frozen=True, kw_only=True):
     size: int = 0
     access_modes: tuple[str, ...] = ()
     volume_mode: str = "Filesystem"
+    driver: str = ""  # Its CSI driver, if it has one.
+    is_disk: bool = False  # It is of an older plugin that attaches it to a node.
     available: bool = False  # In phase Available, and not being deleted.
     released: bool = False  # Its `claim` is gone or it is being deleted: a new claim of that name does not get it.
 
@@ -54,6 +62,8 @@ def _decode(item: VolumeSchema) -> Volume:
         size=amounts(item.spec.capacity).get("storage", 0),
         access_modes=item.spec.access_modes,
         volume_mode=intern(item.spec.volume_mode),
+        driver=intern(item.spec.csi.driver if item.spec.csi else migrated_driver(item.spec)),
+        is_disk=item.spec.is_disk,
         available=item.status.phase == "Available" and not deleting,
         released=item.status.phase in ("Released", "Failed") or deleting,
     )

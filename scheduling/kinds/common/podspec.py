@@ -136,19 +136,28 @@ class Present(Shape, frozen=True):
     """A field whose content does not matter, only that it is there."""
 
 
-class PodVolume(Shape, frozen=True):
-    name: str = ""
-    persistent_volume_claim: ClaimSource | None = None
-    ephemeral: Present | None = None
-    # Disks that are attached with no claim. A cached pod keeps none of these.
+class DiskSources(Shape, frozen=True, kw_only=True):
+    """The volume plugins, older than CSI, that attach a disk to a node."""
+
     aws_elastic_block_store: Present | None = None
     azure_disk: Present | None = None
     cinder: Present | None = None
+    fc: Present | None = None
     gce_persistent_disk: Present | None = None
     iscsi: Present | None = None
     portworx_volume: Present | None = None
     rbd: Present | None = None
     vsphere_volume: Present | None = None
+
+    @property
+    def is_disk(self) -> bool:
+        return any(getattr(self, name) is not None for name in DiskSources.__struct_fields__)
+
+
+class PodVolume(DiskSources, frozen=True):
+    name: str = ""
+    persistent_volume_claim: ClaimSource | None = None
+    ephemeral: Present | None = None
 
 
 class Named(Shape, frozen=True):
