@@ -12,8 +12,20 @@ from scheduling.kinds.deployment import DEPLOYMENTS
 from scheduling.kinds.endpoint_slice import ENDPOINT_SLICES
 from scheduling.kinds.event import CREATE_FAILURES, START_FAILURES
 from scheduling.kinds.image_pull import IMAGE_PULLS
+from scheduling.kinds.limit_range import LIMIT_RANGES
+from scheduling.kinds.priority_class import PRIORITY_CLASSES
+from scheduling.kinds.resource_quota import RESOURCE_QUOTAS
+from scheduling.kinds.runtime_class import RUNTIME_CLASSES
+from scheduling.kinds.service_account import SERVICE_ACCOUNTS
 from scheduling.kinds.webhook_configuration import WEBHOOK_KINDS
 
+ADMISSION_KINDS: tuple[Kind[Any], ...] = (
+    SERVICE_ACCOUNTS,
+    LIMIT_RANGES,
+    PRIORITY_CLASSES,
+    RUNTIME_CLASSES,
+    RESOURCE_QUOTAS,
+)
 # Each of these is in every snapshot and in the read-only role. It is watched, always or on demand.
 CORE_KINDS: tuple[Kind[Any], ...] = (
     node.NODES,
@@ -29,4 +41,5 @@ CORE_KINDS: tuple[Kind[Any], ...] = (
     IMAGE_PULLS,
     *WEBHOOK_KINDS,
     ENDPOINT_SLICES,
+    *ADMISSION_KINDS,
 )

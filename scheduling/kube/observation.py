@@ -68,5 +68,8 @@ def assemble(probe: ProbeResult, reflectors: Mapping[str, Reflector]) -> Observa
         problems.pop(PODS.name, None)
         return Observation(failure, None, probe, members, problems, objects)
     unreadable = tuple(each for contents in fresh.values() for each in contents.unreadable)
-    snapshot = Snapshot(unreadable=unreadable, api_groups=discovery.groups, version=discovery.version, **objects)
+    forbidden = frozenset(name for name, reflector in reflectors.items() if reflector.forbidden)
+    snapshot = Snapshot(
+        unreadable=unreadable, forbidden=forbidden, api_groups=discovery.groups, version=discovery.version, **objects
+    )
     return Observation("", snapshot, probe, members, problems, objects)

@@ -60,7 +60,7 @@ def as_kube_error(error: Exception, **fields: str) -> KubeError:
 
 
 class Reflector:
-    """Runs on the loop. Other threads may read `settled`, `problem` and `store`."""
+    """Runs on the loop. Other threads may read `settled`, `problem`, `forbidden` and `store`."""
 
     def __init__(self, kind: Kind[Any], client: Client, intervals: Intervals) -> None:
         self.kind = kind
@@ -69,6 +69,7 @@ class Reflector:
         self._intervals = intervals
         self._listed = False
         self._error = ""
+        self._status: int | None = None  # Of that error, if the server refused us.
         self._fresh_until = 0.0
         self._version = ""  # Where the watch resumes. Empty when a list is needed.
         self._relist_at = 0.0
@@ -96,6 +97,10 @@ class Reflector:
         return f"the watch on {self.kind.plural} has gone silent"
 
     @property
+    def forbidden(self) -> bool:
+        return bool(self._error) and self._status == 403
+
+    @property
     def _on_timer(self) -> bool:
         return self.kind.slow_changing and not self._client.multiplexed and len(self.store) <= listing.PAGE_SIZE
 
@@ -103,7 +108,7 @@ class Reflector:
         try:
             await self._list()
         except KubeError as error:
-            self._error = str(error)
+            self._error, self._status = str(error), error.status if isinstance(error, Refused) else None
 
     async def run(self, answering: asyncio.Event, on_settled: Callable[[], None]) -> None:
         """Run until cancelled. `answering` is set while the cluster answers the probe."""
@@ -144,7 +149,7 @@ class Reflector:
             self._version = ""
         # An expired version or a cut watch is routine: the data stands until the next list fails or it is stale.
         if status != 410 and not (self._watching and isinstance(error, Unreachable)):
-            self._error = str(error)
+            self._error, self._status = str(error), status
         self._watching = False
         return error
 

@@ -11,6 +11,7 @@ from scheduling.manifests import controllers
 from scheduling.manifests.contents import ManifestObject
 from scheduling.manifests.documents import Field
 from scheduling.manifests.pods import bound_directly, read_spec, with_daemon_tolerations
+from scheduling.manifests.templates import read_template
 from scheduling.manifests.validation import check_outer, quantity
 from scheduling.simulator.admission.defaults import with_default_requests
 from scheduling.simulator.podset import NewClaim, PodSet
@@ -46,6 +47,8 @@ def read_pod_set(item: ManifestObject, storage: BundledStorage) -> PodSet:
         check_outer(field)
     labels = controllers.added_labels(item) | template["metadata"]["labels"].read(Labels, {})
     spec = read_spec(template["spec"])
+    if not spec.service_account_name:
+        spec = replace(spec, service_account_name=template["spec"]["serviceAccount"].read(str, ""))  # Its old name.
     per_node = item.kind == "DaemonSet"
     replaces = per_node and not controllers.surges(outer)
     if per_node:
@@ -58,12 +61,9 @@ def read_pod_set(item: ManifestObject, storage: BundledStorage) -> PodSet:
     if spec.node_name and not (saved and item.kind == "Pod"):
         notes.append(f"{item.title} names its node, {spec.node_name}, and so skips the scheduler.")
         spec = bound_directly(spec, per_node=per_node)
-    if spec.scheduling_gates:
-        notes.append(f"{item.title} has scheduling gates: it waits until they are lifted, however much room there is.")
 
     spec, new_claims = _with_claims(item, replace(spec, node_name=""), template["spec"], storage)
-    defaulted = with_default_requests(spec)
-    requests = pod_requests(defaulted)
+    requests = pod_requests(with_default_requests(spec))
     if 0 < requests.get("memory", 0) < 2**20:
         notes.append(
             f"{item.title} asks for under 1 Mi of memory. A bare number is bytes, and m is a thousandth of one."
@@ -84,11 +84,12 @@ def read_pod_set(item: ManifestObject, storage: BundledStorage) -> PodSet:
         pod_name=item.name if item.kind == "Pod" else "",
         requests=requests,
         spec=spec,
+        template=read_template(item, template),
         new_claims=new_claims,
         notes=tuple(notes),
         completions=controllers.count(outer["completions"], 0) if outer["completions"] else None,
         revision=controllers.revision(item),
-        unknown=tuple(_unknowns(item, defaulted, template["spec"])),
+        unknown=tuple(_unknowns(item)),
     )
 
 
@@ -113,18 +114,6 @@ def _with_claims(
     return replace(spec, volumes=tuple(volumes)), tuple(new)
 
 
-def _unknowns(item: ManifestObject, spec: PodSpec, field: Field) -> Iterator[str]:
-    """What a cluster may add to the pod or do for it, which we cannot check."""
-    title = item.title
+def _unknowns(item: ManifestObject) -> Iterator[str]:
     if item.kind == "Rollout":
-        yield f"{title} gets pods only where Argo Rollouts is installed, which is not checked."
-    own = (spec.resources and spec.resources.requests) or {}
-    for container in spec.containers:
-        asked = own | ((container.resources and container.resources.requests) or {})
-        if missing := [name for name in ("cpu", "memory") if name not in asked]:
-            yield f"{title} has a container with no request for {' or '.join(missing)}; a LimitRange may add one."
-            break
-    if (runtime := field["runtimeClassName"].read(str, "")) and not spec.overhead:
-        yield f"The RuntimeClass {runtime} may add overhead, a node selector or tolerations to {title}."
-    if priority := field["priorityClassName"].read(str, ""):
-        yield f"With the priority {priority}, {title} may preempt other pods. We count only free room."
+        yield f"{item.title} gets pods only where Argo Rollouts is installed, which is not checked."

@@ -5,7 +5,7 @@ from typing import Any
 
 from scheduling.installed import HUB_TYPES
 from scheduling.integrations import INTEGRATIONS
-from scheduling.kinds import CORE_KINDS
+from scheduling.kinds import ADMISSION_KINDS, CORE_KINDS
 from scheduling.kinds.common.kind import Kind
 from scheduling.kinds.common.permissions import Feature, Permission, Role
 from scheduling.kinds.controller import CONTROLLER_KINDS
@@ -38,6 +38,7 @@ _CORE = (
         "Volumes and namespaces in fit and pending pods",
         CLAIMS.read_rule + VOLUMES.read_rule + NAMESPACES.read_rule + STORAGE_CLASSES.read_rule,
     ),
+    Feature("admission", "Quotas and other admission in fit", sum((kind.read_rule for kind in ADMISSION_KINDS), ())),
     Feature("pod-checks", "Checks before deleting a pod", _POD_CHECKS),
     Feature("pod-cleanup", "Deleting pods", CLAIMS.read_rule + _POD_CHECKS + PODS.rule("delete"), Role.CLEANUP),
 )

@@ -2,8 +2,11 @@
 
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from scheduling.rules.text import join_and, pluralize
+from scheduling.kinds.common.kind import Kind
+from scheduling.kinds.common.snapshot import Snapshot
+from scheduling.rules.text import first_few, join_and, pluralize
 from scheduling.simulator.podset import PodSet
 from scheduling.simulator.state.cluster import ClusterState
 
@@ -13,6 +16,22 @@ class Caveat:
     sentence: str
     voids_yes: bool = False  # We can no longer say that it fits.
     voids_no: bool = False  # We can no longer say that it does not.
+
+
+def unread_caveats(snapshot: Snapshot, kind: Kind[Any], namespace: str = "", *, voids_no: bool = False) -> list[Caveat]:
+    """For a kind that could turn a yes, if it or one of its objects that bear on the namespace cannot be read.
+
+    A role from before the kind was read keeps working: without the right, its check is only left out.
+    """
+    if snapshot.of(kind) is not None:
+        odd = [
+            each.name for each in snapshot.unreadable if each.kind == kind.plural and each.namespace in ("", namespace)
+        ]
+        return [Caveat(f"Of the {kind.plural}, {first_few(odd)} could not be read.", True, voids_no)] if odd else []
+    if kind.name in snapshot.forbidden:
+        grant = "kubectl apply -f deploy/rbac/read-only.yaml"
+        return [Caveat(f"We may not read {kind.plural}, so they are not checked. To grant that: {grant}")]
+    return [Caveat(f"The cluster's {kind.plural} could not be read.", voids_yes=True, voids_no=voids_no)]
 
 
 def left_out_sentence(titles: Sequence[str]) -> str:

@@ -17,7 +17,9 @@ from scheduling.kinds.common.revision import Revision
 from scheduling.kinds.common.snapshot import Snapshot
 from scheduling.kinds.persistent_volume_claim import CLAIMS
 from scheduling.kinds.pod import Owner, Pod
+from scheduling.kinds.priority_class import PRIORITY_CLASSES
 from scheduling.kinds.storage_class import STORAGE_CLASSES
+from scheduling.simulator.template import Template
 
 
 class NewClaim(Struct, frozen=True, kw_only=True):
@@ -63,6 +65,7 @@ class PodSet(Struct, frozen=True, kw_only=True):
     pod_uid: str = ""
     requests: Amounts = {}  # Of one pod, with its `pods` slot.
     spec: PodSpec = PodSpec()
+    template: Template | None = None  # None for a cluster's pod.
     new_claims: tuple[NewClaim, ...] = ()
     notes: tuple[str, ...] = ()  # How the manifest was read.
     unknown: tuple[str, ...] = ()  # What it asks for that we cannot see.
@@ -83,6 +86,20 @@ def workload_name(pod: Pod) -> tuple[str, str]:
     return pod.owner.kind, pod.owner.name
 
 
+def full_spec(pod: Pod) -> PodSpec:
+    """Its spec with the containers, requests and limits that the cache keeps apart."""
+    if not pod.packed_resources:
+        return pod.spec
+    own, ports = pod.resource_spec, {each.name: each.ports for each in pod.spec.containers + pod.spec.init_containers}
+    containers, init_containers = (
+        tuple(replace(each, ports=ports[each.name]) if ports.get(each.name) else each for each in listed)
+        for listed in (own.containers, own.init_containers)
+    )
+    return replace(
+        pod.spec, containers=containers, init_containers=init_containers, resources=own.resources, overhead=own.overhead
+    )
+
+
 def pod_set_of(pod: Pod) -> PodSet:
     """One replica that is like this pod, and not bound."""
     kind, name = workload_name(pod)
@@ -99,12 +116,12 @@ def pod_set_of(pod: Pod) -> PodSet:
         pod_name=pod.name,
         pod_uid=pod.uid,
         requests=pod.requests,
-        spec=replace(pod.spec, volumes=volumes, affinity=affinity),
+        spec=replace(full_spec(pod), volumes=volumes, affinity=affinity),
     )
 
 
 def portable_pod_set_of(pod: Pod, snapshot: Snapshot) -> PodSet:
-    """For other clusters: the claims that its controller would make there come with it."""
+    """For other clusters: the claims that its controller would make there come with it, and not its priority."""
     new_claims = []
     for volume, name in zip(pod.volumes, pod.claim_names, strict=True):
         from_template = pod.owner is not None and pod.owner.kind == "StatefulSet" and name.endswith(f"-{pod.name}")
@@ -121,4 +138,10 @@ def portable_pod_set_of(pod: Pod, snapshot: Snapshot) -> PodSet:
                     selector=claim.selector,
                 )
             )
-    return replace(pod_set_of(pod), new_claims=tuple(new_claims))
+    pod_set = pod_set_of(pod)
+    # Each cluster's own classes decide these.
+    spec = replace(pod_set.spec, priority=0, preemption_policy="", overhead=None)
+    priority_class = (snapshot.of(PRIORITY_CLASSES) or {}).get(spec.priority_class_name)
+    if priority_class and priority_class.global_default:
+        spec = replace(spec, priority_class_name="")
+    return replace(pod_set, spec=spec, new_claims=tuple(new_claims))

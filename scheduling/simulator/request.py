@@ -8,7 +8,12 @@ from typing import Any, Generic, TypeVar
 import msgspec
 
 from scheduling.kinds.common.kind import Kind
+from scheduling.kinds.limit_range import LIMIT_RANGES
 from scheduling.kinds.namespace import NAMESPACES, Namespace
+from scheduling.kinds.priority_class import PRIORITY_CLASSES
+from scheduling.kinds.resource_quota import RESOURCE_QUOTAS, ResourceQuota
+from scheduling.kinds.runtime_class import RUNTIME_CLASSES
+from scheduling.kinds.service_account import SERVICE_ACCOUNTS
 from scheduling.rules.checkpoints import checkpoint
 from scheduling.rules.usage import ClusterUsage
 from scheduling.simulator.podset import PodSet
@@ -28,12 +33,23 @@ class AppliedKind(Generic[T]):
 
 def _apply_namespace(old: Namespace | None, new: Namespace) -> Namespace:
     labels = (old.labels if old else {}) | new.labels | {"kubernetes.io/metadata.name": new.name}
-    return msgspec.structs.replace(new, labels=labels)
+    # Applying leaves the annotations that the manifest does not give, and does not stop a deletion.
+    kept = {name: getattr(new, name) or getattr(old or new, name) for name in new.__struct_fields__}
+    return Namespace(**kept | {"labels": labels})
+
+
+def _apply_quota(old: ResourceQuota | None, new: ResourceQuota) -> ResourceQuota:
+    return msgspec.structs.replace(new, used=old.used) if old and old.scopes == new.scopes else new
 
 
 # By the `kind` that a manifest gives.
 APPLIED_KINDS: dict[str, AppliedKind[Any]] = {
     "Namespace": AppliedKind(NAMESPACES, apply=_apply_namespace),
+    "ServiceAccount": AppliedKind(SERVICE_ACCOUNTS, namespaced=True),
+    "LimitRange": AppliedKind(LIMIT_RANGES, namespaced=True),
+    "ResourceQuota": AppliedKind(RESOURCE_QUOTAS, namespaced=True, apply=_apply_quota),
+    "PriorityClass": AppliedKind(PRIORITY_CLASSES),
+    "RuntimeClass": AppliedKind(RUNTIME_CLASSES),
 }
 
 

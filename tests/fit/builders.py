@@ -11,12 +11,11 @@ from scheduling.kinds.common.quantities import amounts
 from scheduling.kinds.common.requests import exact_requests
 from scheduling.kinds.common.snapshot import Snapshot
 from scheduling.kinds.node import Node, Taint
-from scheduling.kinds.pod import Pod, Refusal
+from scheduling.kinds.pod import Pod, Refusal, pack_resources
 from scheduling.manifests.workloads import read_request
 from scheduling.rules.usage import compute_usage
-from scheduling.simulator.admission import admit
+from scheduling.simulator.admission.defaults import with_defaults
 from scheduling.simulator.queries.fit import fit
-from scheduling.simulator.state.cluster import ClusterState
 
 THEN = datetime(2030, 1, 1, tzinfo=UTC)
 HOST, ZONE, GPU = "kubernetes.io/hostname", "topology.kubernetes.io/zone", make.GPU
@@ -65,7 +64,7 @@ def pod(name, on="", app=None, labels=None, namespace="default", age=0, fields=N
     """Bound if it is `on` a node, else refused by the scheduler."""
     labels = ({"app": app} if app else {}) | (labels or {})
     (written,) = workloads(make.pod(name, namespace=namespace, labels=labels, **spec))
-    read = admit(ClusterState(cluster_usage()), written)
+    read = with_defaults(written)
     made = Pod(
         namespace=namespace,
         name=name,
@@ -75,6 +74,7 @@ def pod(name, on="", app=None, labels=None, namespace="default", age=0, fields=N
         requests=read.requests,
         exact_requests=exact_requests(read.spec),
         spec=replace(read.spec, volumes=()),
+        packed_resources=pack_resources(read.spec),
         volumes=read.spec.volumes,
         refusal=None if on else REFUSED,
     )

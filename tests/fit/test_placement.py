@@ -145,8 +145,8 @@ CAVEATS = {
     "stale namespaces": (apart(term(namespaceSelector={"matchLabels": {"a": "b"}})), {"namespaces": None}, None, None),
     "an unreadable pod": ({}, unreadable("pods"), None, False),
     "an unreadable node": ({}, unreadable("nodes"), True, None),
-    "a runtime class": ({"runtimeClassName": "kata"}, {}, True, False),
-    "a priority": ({"priorityClassName": "high"}, {}, True, False),
+    "stale runtime classes": ({"runtimeClassName": "kata"}, {"runtime_classes": None}, None, None),
+    "stale priority classes": ({"priorityClassName": "high"}, {"priority_classes": None}, None, None),
 }
 
 

@@ -12,7 +12,7 @@ from scheduling.kinds.persistent_volume import VOLUMES
 from scheduling.kinds.persistent_volume_claim import CLAIMS
 from scheduling.kinds.pod import PODS, Pod
 from scheduling.kinds.storage_class import STORAGE_CLASSES
-from scheduling.simulator.admission import admit
+from scheduling.simulator.admission.steps import admit
 from scheduling.simulator.cycle import SchedulingCycle
 from scheduling.simulator.diagnosis import diagnose, near_miss
 from scheduling.simulator.scoring import NodeSelection
@@ -51,7 +51,7 @@ def answers(state, pod_sets):
     """For each pod set in turn: what every node has against it, where its replicas go, and what stops the next."""
     found, names = [], state.nodes.names
     for pod_set in pod_sets:
-        cycle = SchedulingCycle(state, admit(state, pod_set))
+        cycle = SchedulingCycle(state, admit(state, pod_set).pod_set)
         refusing = members(state.nodes.all & ~cycle.passing)
         found += [names(cycle.passing), sorted(near_miss(cycle, position).sentence for position in refusing)]
         selection = NodeSelection(cycle)

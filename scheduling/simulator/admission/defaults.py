@@ -12,13 +12,20 @@ from scheduling.kinds.common.podspec import (
     Requirement,
     Toleration,
 )
+from scheduling.simulator.admission.resources import (
+    as_quantity,
+    limits_of,
+    requests_of,
+    total_requests,
+    with_containers,
+    with_resources,
+)
 from scheduling.simulator.podset import PodSet
-from scheduling.simulator.state.cluster import ClusterState
 
 TOLERATED_FOR_A_WHILE = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 
 
-def admit(state: ClusterState, pod_set: PodSet) -> PodSet:
+def with_defaults(pod_set: PodSet) -> PodSet:
     spec, labels = with_default_requests(pod_set.spec), pod_set.labels
     spec = replace(
         spec,
@@ -35,25 +42,18 @@ def admit(state: ClusterState, pod_set: PodSet) -> PodSet:
 
 
 def with_default_requests(spec: PodSpec) -> PodSpec:
-    """A limit without a request is also the request. The pod's own limit is so only if no container asks for it."""
-    containers, init_containers = (tuple(map(_defaulted, each)) for each in (spec.containers, spec.init_containers))
-    own = spec.resources
-    if own and own.limits:
-        asked = {
-            name for each in (*containers, *init_containers) if each.resources for name in each.resources.requests or ()
-        }
-        limits = {
-            name: limit for name, limit in own.limits.items() if name not in asked or name.startswith("hugepages-")
-        }
-        own = replace(own, requests=limits | (own.requests or {}))
-    return replace(spec, containers=containers, init_containers=init_containers, resources=own)
+    """A limit without a request is also the request. A pod with limits of its own requests what its containers do."""
+    spec = with_containers(spec, _defaulted)
+    if not (limits := limits_of(spec)):
+        return spec
+    asked = total_requests(replace(spec, resources=None))
+    together = {name: as_quantity(asked[name]) for name in ("cpu", "memory") if name in asked}
+    return with_resources(spec, limits | together | requests_of(spec), limits)
 
 
 def _defaulted(container: Container) -> Container:
-    own = container.resources
-    if not (own and own.limits):
-        return container
-    return replace(container, resources=replace(own, requests=own.limits | (own.requests or {})))
+    limits = limits_of(container)
+    return with_resources(container, limits | requests_of(container), limits) if limits else container
 
 
 def _default_tolerations(own: tuple[Toleration, ...]) -> tuple[Toleration, ...]:
@@ -65,7 +65,12 @@ def _default_tolerations(own: tuple[Toleration, ...]) -> tuple[Toleration, ...]:
 
 
 def _with_label_keys(affinity: PodAffinity | None, labels: Labels) -> PodAffinity | None:
-    return affinity and PodAffinity(tuple(_merged(term, labels) for term in affinity.required))
+    return affinity and PodAffinity(
+        required=tuple(_merged(term, labels) for term in affinity.required),
+        preferred=tuple(
+            replace(each, pod_affinity_term=_merged(each.pod_affinity_term, labels)) for each in affinity.preferred
+        ),
+    )
 
 
 def _merged(term: PodAffinityTerm, labels: Labels) -> PodAffinityTerm:

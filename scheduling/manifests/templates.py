@@ -1,0 +1,23 @@
+"""Reads what admission needs of a workload beyond its pods' spec."""
+
+from scheduling.kinds.common.podspec import Labels
+from scheduling.manifests.contents import ManifestObject
+from scheduling.manifests.documents import Field
+from scheduling.manifests.pod_security import violations
+from scheduling.simulator.template import Template
+
+# An annotation and its value, and how the names begin of the containers that it keeps out.
+_OPT_OUTS = {("sidecar.istio.io/inject", "false"): "istio-", ("linkerd.io/inject", "disabled"): "linkerd-"}
+_POD_GROUP_ANNOTATIONS = ("scheduling.k8s.io/group-name", "gang.scheduling.koordinator.sh/name")
+
+
+def read_template(item: ManifestObject, template: Field) -> Template:
+    annotations = template["metadata"]["annotations"]
+    claims = item.field["spec"]["volumeClaimTemplates"] if item.kind == "StatefulSet" else ()
+    return Template(
+        violations=violations(template, [each["metadata"]["name"].read(str, "") for each in claims]),
+        states_priority=bool(template["spec"]["priority"]),
+        workload_labels=item.field["metadata"]["labels"].read(Labels, {}),
+        declined_sidecars=tuple(prefix for (key, off), prefix in _OPT_OUTS.items() if annotations[key].value == off),
+        in_pod_group=any(annotations[key] for key in _POD_GROUP_ANNOTATIONS),
+    )

@@ -1,0 +1,43 @@
+"""PodSecurity: the level that a namespace enforces. `manifests/pod_security.py` finds what a template breaks."""
+
+import re
+
+from msgspec.structs import replace
+
+from scheduling.rules.text import join_and
+from scheduling.simulator.admission.base import Admission, Fix
+from scheduling.simulator.results import Cause
+from scheduling.simulator.template import LATEST
+
+_LABEL = "pod-security.kubernetes.io/enforce"
+_VERSION = re.compile(r"v1\.([0-9]{1,6})")
+
+
+def validate(admission: Admission) -> None:
+    pod_set = admission.pod_set
+    labels = admission.state.namespace_labels(pod_set.namespace)
+    level = labels.get(_LABEL, "privileged")
+    if level == "privileged":
+        return
+    enforces = f"The namespace {pod_set.namespace} enforces the {level[:63]} Pod Security level"
+    if pod_set.template is None:
+        known = admission.state.snapshot.pods.get(f"{pod_set.namespace}/{pod_set.pod_name}")
+        sentence = f"{enforces}, which we can check only in a manifest."
+        admission.caveat(sentence, voids_yes=known is None or known.uid != pod_set.pod_uid)
+        return
+    # A server knows no rules that are newer than itself.
+    minor = min(_minor(labels.get(f"{_LABEL}-version", "")), _minor(admission.state.snapshot.version))
+    broken = [each for each in pod_set.template.violations if each.applies(level, minor)]
+    if not broken:
+        return
+    demands = join_and([each.demand for each in broken], 8)
+    meeting = replace(pod_set, template=replace(pod_set.template, violations=()))
+    # Taking host access away would change where the pod can run, and what it can do.
+    fix = Fix("Meet those rules in its securityContext", meeting)
+    if not all(each.restricted for each in broken):
+        fix = Fix(f"Label the namespace {_LABEL}=privileged if it needs such access", meeting, in_cluster=True)
+    admission.refuse(Cause.POD_SECURITY, f"{enforces}, which requires {demands}.", fix)
+
+
+def _minor(version: str) -> int:
+    return int(found[1]) if (found := _VERSION.match(version)) else LATEST

@@ -1,0 +1,53 @@
+"""The steps of admission, and the function that runs them."""
+
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from scheduling.kinds.common.podspec import PodSpec
+from scheduling.kinds.common.requests import pod_requests
+from scheduling.simulator.admission import (
+    defaults,
+    limit_range,
+    namespace_lifecycle,
+    node_selector,
+    pod_security,
+    priority_class,
+    queueing,
+    resource_quota,
+    runtime_class,
+    service_account,
+)
+from scheduling.simulator.admission.base import Admission
+from scheduling.simulator.podset import PodSet
+from scheduling.simulator.state.cluster import ClusterState
+
+# In the API server's order: those that change the pod, and then those that only judge it. Advice is tried on a pod that
+# was admitted before, so a step must not change its own result.
+STEPS: tuple[Callable[[Admission], None], ...] = (
+    namespace_lifecycle.admit,
+    limit_range.admit,
+    service_account.admit,
+    node_selector.admit,
+    priority_class.admit,
+    runtime_class.admit,
+    limit_range.validate,
+    pod_security.validate,
+    resource_quota.validate,
+    queueing.validate,
+)
+
+
+def admit(state: ClusterState, pod_set: PodSet) -> Admission:
+    """The pods as this cluster would store them, or why it refuses them. `QuotaLedger` says how many it takes."""
+    defaulted = defaults.with_defaults(pod_set)
+    admission = Admission(state, defaulted)
+    for step in STEPS:
+        step(admission)
+    if _resources(admission.spec) != _resources(defaulted.spec):
+        admission.pod_set = replace(admission.pod_set, requests=pod_requests(admission.spec))
+    return admission
+
+
+def _resources(spec: PodSpec) -> tuple[object, ...]:
+    return spec.containers, spec.init_containers, spec.resources, spec.overhead
