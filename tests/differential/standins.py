@@ -1,0 +1,134 @@
+"""What kubelets and a CSI provisioner would do. Pods start and stop on Ready nodes, and claims get volumes."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import msgspec
+import urllib3
+
+from dashboard.demo import manifests as m
+from dashboard.demo.api import NotFound
+from dashboard.demo.plane import ADMIN
+
+DISK, FILES = "disk.csi.example", "files.csi.example"  # Only a disk belongs to a zone.
+ZONE = "topology.kubernetes.io/zone"
+
+
+class Mirror:
+    """The objects of one collection, kept by a watch."""
+
+    def __init__(self, plane, path, on_change):
+        self.objects = {}
+        self._failure = None
+        pool = urllib3.PoolManager(ca_certs=str(plane.authority), retries=False)
+        headers = {"Authorization": f"Bearer {plane.tokens[ADMIN]}"}
+
+        def follow():
+            version = "0"
+            while not self._failure:  # The server ends a watch that lags.
+                url = f"{plane.url}{path}?watch=1&resourceVersion={version}"
+                for line in pool.request("GET", url, headers=headers, preload_content=False):
+                    event = msgspec.json.decode(line)
+                    item = event["object"]
+                    assert event["type"] != "ERROR", item
+                    uid, version = item["metadata"]["uid"], item["metadata"]["resourceVersion"]
+                    self.objects[uid] = item
+                    if event["type"] == "DELETED":
+                        del self.objects[uid]
+                    on_change(item)
+
+        def run():
+            try:
+                follow()
+            except Exception as error:
+                self._failure = error
+
+        threading.Thread(target=run, daemon=True).start()
+
+    def values(self):
+        if self._failure:
+            raise self._failure
+        return list(self.objects.values())
+
+    def close(self):
+        self._failure = RuntimeError("The watch is closed.")
+
+
+class StandIns:
+    def __init__(self, plane):
+        self.changes = 0  # To any pod, claim or node.
+        self.last_change = ""
+        self._api = plane.api
+        self._done = set()  # The watch may not show yet what we did last time.
+        self._mirrors = self._pods, self._claims, self._nodes = [
+            Mirror(plane, f"/api/v1/{name}", self._changed) for name in ("pods", "persistentvolumeclaims", "nodes")
+        ]
+
+    def close(self):
+        for mirror in self._mirrors:
+            mirror.close()
+
+    def act(self):
+        """Do all that is due, and say whether there was anything."""
+        nodes = {node["metadata"]["name"]: node for node in self._nodes.values()}
+        due = [(action, item) for action, item in self._due(nodes) if self._first_time(action, item)]
+
+        def do(action, item):
+            with suppress(NotFound):
+                action(item, nodes)
+
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(lambda pair: do(*pair), due))
+        return bool(due)
+
+    def _due(self, nodes):
+        ready = {name for name, node in nodes.items() if _is_ready(node)}
+        for pod in self._pods.values():
+            if pod["spec"].get("nodeName") in ready:
+                if "deletionTimestamp" in pod["metadata"]:
+                    yield self._stop, pod
+                elif pod["status"]["phase"] == "Pending":
+                    yield self._start, pod
+        for claim in self._claims.values():
+            asked = claim["metadata"].get("annotations", {}).get("volume.kubernetes.io/storage-provisioner")
+            if asked in (DISK, FILES) and not claim["spec"].get("volumeName"):
+                yield self._provision, claim
+
+    def _first_time(self, action, item):
+        key = (action.__name__, item["metadata"]["uid"])
+        new = key not in self._done
+        self._done.add(key)
+        return new
+
+    def _changed(self, item):
+        self.changes += 1
+        self.last_change = f"{item['kind']} {item['metadata'].get('namespace', '')}/{item['metadata']['name']}"
+
+    def _start(self, pod, nodes):
+        self._api.set_status(pod, m.pod_status() | {"startTime": m.timestamp()})
+
+    def _stop(self, pod, nodes):
+        self._api.delete(pod)
+
+    def _provision(self, claim, nodes):
+        metadata, spec = claim["metadata"], claim["spec"]
+        driver = metadata["annotations"]["volume.kubernetes.io/storage-provisioner"]
+        name = f"{metadata['namespace']}-{metadata['uid']}"
+        volume = m.volume(
+            name,
+            accessModes=spec["accessModes"],
+            capacity=spec["resources"]["requests"],
+            csi={"driver": driver, "volumeHandle": name},
+            storageClassName=spec["storageClassName"],
+            claimRef=m.reference(claim) | {"namespace": metadata["namespace"]},
+        )
+        if driver == DISK:
+            zone = nodes[metadata["annotations"]["volume.kubernetes.io/selected-node"]]["metadata"]["labels"][ZONE]
+            term = {"matchExpressions": [{"key": ZONE, "operator": "In", "values": [zone]}]}
+            volume["spec"]["nodeAffinity"] = {"required": {"nodeSelectorTerms": [term]}}
+        self._api.create(volume)
+
+
+def _is_ready(node):
+    return any((each["type"], each["status"]) == ("Ready", "True") for each in node["status"]["conditions"])
