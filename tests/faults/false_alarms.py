@@ -10,6 +10,7 @@ TEAMS = ("shop", "search")
 BY_HAND = "by-hand"  # As a pod's scheduler, so that its binding is no answer from the default one.
 # A pod that pulls an image shows that its node works, so those have their own.
 POOL, PULLING = "pool-0", "pool-1"
+GATES = [{"name": "example.com/queue"}]
 DEDICATED = [{"key": "dedicated", "value": "batch", "effect": "NoSchedule"}]
 
 
@@ -21,6 +22,17 @@ def _nodes(name, taint=None, **fields):
 
 def _unanswered(name, teams=TEAMS, **fields):
     return lambda api: [api.create(m.pod(name, namespace=team, **fields)) for team in teams]
+
+
+def _scheduler_error(name, message, teams=TEAMS, **fields):
+    status = {"conditions": [m.condition("PodScheduled", False, "SchedulerError", message)]}
+
+    def create(api):
+        # Gated until it has its error, or it would be a pod without an answer for as long as that takes.
+        gated = (m.pod(name, namespace=team, schedulingGates=GATES, **fields) | {"status": status} for team in teams)
+        return [api.patch(api.create(pod), {"spec": {"schedulingGates": None}}) for pod in gated]
+
+    return create
 
 
 def _not_started(name, *events, node=POOL, teams=TEAMS, reason="ContainerCreating", **fields):
@@ -48,10 +60,13 @@ FALSE_ALARMS = (
     _refused("own-webhook", teams=["hooked"]),
     _refused("no-priority-class", priorityClassName="absent"),
     _unanswered("one-team", teams=TEAMS[:1]),
-    _unanswered("gated", schedulingGates=[{"name": "example.com/queue"}]),
+    _unanswered("gated", schedulingGates=GATES),
     _unanswered("other-scheduler", schedulerName="volcano"),
     _unanswered("device", resourceClaims=[{"name": "gpu", "resourceClaimName": "absent"}]),
     _unanswered("gang", labels={"scheduling.x-k8s.io/pod-group": "training"}),
+    _scheduler_error("one-error", 'running Bind plugin "DefaultBinder": timed out', teams=TEAMS[:1]),
+    _scheduler_error("bad-affinity", 'running PreScore plugin "NodeAffinity": Invalid value: "five"'),
+    _scheduler_error("gpu-extender", 'Post "https://extender/filter": connection refused', requests={m.GPU: "1"}),
     _not_started("sysctl", SANDBOX, teams=TEAMS[:1]),
     _not_started("mount", "FailedMount"),
     _not_started("runtime", SANDBOX, runtimeClassName="gvisor"),

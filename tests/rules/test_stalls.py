@@ -18,6 +18,9 @@ from tests.support import kubelet
 
 WAIT = timedelta(seconds=120)
 TEAMS = ("shop", "search")
+BINDING = 'running Bind plugin "DefaultBinder": '
+MAY_NOT_BIND = f'{BINDING}pods "web" is forbidden: User "scheduler" cannot create resource "pods/binding"'
+NO_EXTENDER = 'Post "https://extender/filter": dial tcp: connection refused'
 
 
 def usage_of(objects, nodes=None, **kinds):
@@ -57,8 +60,13 @@ def pod(namespace, name="web", *, status=None, metadata=None, **fields):
     return made | {"status": status or {"phase": "Pending"}}
 
 
-def refused(reason, at=NOW):
-    return {"conditions": [m.condition("PodScheduled", False, reason) | {"lastTransitionTime": m.timestamp(at)}]}
+def refused(reason, at=NOW, message=""):
+    condition = m.condition("PodScheduled", False, reason, message)
+    return {"conditions": [condition | {"lastTransitionTime": m.timestamp(at)}]}
+
+
+def error(message=MAY_NOT_BIND, at=NOW):
+    return refused("SchedulerError", at, message)
 
 
 def started(at, **fields):
@@ -100,6 +108,23 @@ SCHEDULING = {
     "another pod gated since": ([*both(), pod("other", status=refused("SchedulingGated", LATER))], True),
     "another scheduler's pod bound since": ([*both(), started(LATER, schedulerName="volcano")], True),
     "a static pod since": ([*both(), started(LATER, owner=stored(m.node("n")))], True),
+    "errors in two namespaces": (both(status=error()), True),
+    "errors in one namespace": ([pod("shop", name, status=error()) for name in "ab"], False),
+    "errors after a preemption": (both(status=error() | {"nominatedNodeName": "n"}), True),
+    "errors, and another pod bound before": ([*both(status=error()), started(NOW - SECOND)], True),
+    "errors, and another pod bound since": ([*both(status=error()), started(LATER)], False),
+    "errors, and another pod refused since": (
+        [*both(status=error()), pod("other", status=refused("Unschedulable", LATER))],
+        True,
+    ),
+    "errors for unbound claims": (both(claims=["unbound"], status=error()), False),
+    "errors of another scheduler": (both(schedulerName="volcano", status=error()), False),
+    "errors in the pods' own affinity": (both(status=error('running PreScore plugin "NodeAffinity": bad')), False),
+    "errors about the pods' own volumes": (both(status=error('running "VolumeZone" filter plugin: bad')), False),
+    "bindings that a webhook denies": (both(status=error(f'{BINDING}admission webhook "a" denied the request')), False),
+    "a dead extender": (both(status=error(NO_EXTENDER)), True),
+    "a dead extender for GPUs": (both(requests={m.GPU: "1"}, status=error(NO_EXTENDER)), False),
+    "GPU pods that it may not bind": (both(requests={m.GPU: "1"}, status=error()), True),
 }
 
 
@@ -155,7 +180,9 @@ def test_one_node_of_three_only_degrades():
 
 
 OUTAGES = pytest.mark.parametrize(
-    "outage", [both(), failing(), both(node="n")], ids=["scheduler", "sandbox", "kubelet"]
+    "outage",
+    [both(), both(status=error()), failing(), both(node="n")],
+    ids=["scheduler", "binding", "sandbox", "kubelet"],
 )
 
 
