@@ -29,6 +29,11 @@ class Lease:
     feature_key: str  # Of the right to read it.
     of_hub: bool = False  # Its holder places work on a hub's members.
     openshift_namespace: str = ""
+    component: str = ""  # What holds it, where its name does not say.
+
+    @property
+    def title(self) -> str:
+        return self.component or self.name
 
     def paths(self, *, openshift: bool) -> list[str]:
         """Where to look, the likeliest place first."""
@@ -40,7 +45,7 @@ class Lease:
 
     def feature(self, only_with: str = "") -> Feature:
         right = Permission("get", "leases", "coordination.k8s.io", self.name, self.namespace)
-        return Feature(self.feature_key, f"Noticing a stopped {self.name}", (right,), only_with=only_with)
+        return Feature(self.feature_key, f"Noticing a stopped {self.title}", (right,), only_with=only_with)
 
 
 CONTROL_PLANE_LEASES = (

@@ -6,6 +6,7 @@ from scheduling.kinds.common.interning import labels_of
 from scheduling.kinds.common.kind import Kind
 from scheduling.kinds.common.meta import Object, Status
 from scheduling.kinds.common.podspec import Shape
+from scheduling.kinds.lease import Lease
 from scheduling.kinds.member import HubType, Member, decode_member
 from scheduling.kinds.node import Taint
 
@@ -38,6 +39,10 @@ CLUSTERNET = HubType(
         plural="managedclusters",
         schema=_Schema,
         decode=_decode,
+    ),
+    leases=tuple(
+        Lease("clusternet-system", name, name, of_hub=True)
+        for name in ("clusternet-scheduler", "clusternet-controller-manager")
     ),
     health_taints=("clusters.clusternet.io/unschedulable",),
     effects={

@@ -3,6 +3,7 @@
 from scheduling.kinds.common.kind import Kind
 from scheduling.kinds.common.meta import Object, Status
 from scheduling.kinds.common.podspec import Shape
+from scheduling.kinds.lease import Lease
 from scheduling.kinds.member import HubType, Member, decode_member
 from scheduling.kinds.node import Taint
 
@@ -46,6 +47,10 @@ OCM = HubType(
         plural="managedclusters",
         schema=_Schema,
         decode=_decode,
+    ),
+    leases=tuple(
+        Lease("open-cluster-management-hub", name, f"ocm-{job}", of_hub=True, component=f"OCM {job} controller")
+        for job, name in (("placement", "placement-lock"), ("registration", "registration-controller-lock"))
     ),
     health_taints=("cluster.open-cluster-management.io/unavailable", "cluster.open-cluster-management.io/unreachable"),
     effects={

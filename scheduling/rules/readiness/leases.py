@@ -13,21 +13,21 @@ def check(inputs: CheckInputs) -> Iterator[Check]:
         if not inputs.runs_pods and not lease.of_hub:
             continue
         if spec is None:
-            yield not_checked(lease.name, "we may not read its Lease.", needs=[lease.feature_key])
+            yield not_checked(lease.title, "we may not read its Lease.", needs=[lease.feature_key])
         elif since := _stopped_since(lease, spec, inputs):
             # A hub that has nodes still runs what is sent straight to it.
             closes = lease in CONTROL_PLANE_LEASES or not inputs.runs_pods
             yield Check(
-                lease.name,
+                lease.title,
                 State.NOT_READY if closes else State.DEGRADED,
-                f"{lease.name} has not renewed its Lease for over {lease_limit(spec).total_seconds():.0f} seconds.",
+                f"{lease.title} has not renewed its Lease for over {lease_limit(spec).total_seconds():.0f} seconds.",
                 Problem.LEASE_STOPPED,
                 since=since,
                 evidence=(f"Its last holder was {spec.holder_identity[:200]}.",) if spec.holder_identity else (),
-                advice=f"Check that {lease.name} runs and can reach the API server, and read its log.",
+                advice=f"Check that {lease.title} runs and can reach the API server, and read its log.",
             )
         else:
-            yield Check(lease.name, State.READY, f"{lease.name} holds its Lease.")
+            yield Check(lease.title, State.READY, f"{lease.title} holds its Lease.")
 
 
 def _stopped_since(lease: Lease, spec: LeaseSpec, inputs: CheckInputs) -> datetime | None:
