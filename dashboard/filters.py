@@ -1,10 +1,12 @@
 """The queryset and the filter set of each list, which its page and its API endpoint share."""
 
+from functools import reduce
+from operator import or_
 from typing import Any
 
 import django_filters as filters
 from django.db.models import Count, F, JSONField, Model, OuterRef, Q, QuerySet, Subquery, TextField, Value
-from django.db.models.functions import Coalesce, Concat
+from django.db.models.functions import Cast, Coalesce, Concat
 from django.http import QueryDict
 
 from dashboard.services.limits import DATE_LIMITS
@@ -117,13 +119,22 @@ class ListFilter(filters.FilterSet):
 class ClusterFilter(ListFilter):
     cluster = filters.CharFilter(field_name="name", label="Cluster")
     state = filters.MultipleChoiceFilter(choices=STATE_CHOICES, label="State", distinct=False)
-    accepting_work = filters.BooleanFilter(label="Accepting work")
+    accepting_work = filters.BooleanFilter(method="taking_work", label="Accepting work")
     tainted = filters.BooleanFilter(label="Tainted")
     hub = filters.CharFilter(field_name="hub_name", label="Hub")
 
     class Meta:
         model = Cluster
         fields = ("name", "taint_mode", "cleanup_mode")
+
+    def taking_work(self, rows: QuerySet[Any], name: str, wanted: bool) -> QuerySet[Any]:
+        """A hub without nodes is no place to deploy to, unless the caller asks about it by name."""
+        rows = rows.filter(accepting_work=wanted)
+        if not wanted or self.form.cleaned_data["cluster"] or self.form.cleaned_data["name"]:
+            return rows
+        # As text, because SQLite cannot look inside a JSON list.
+        is_hub = reduce(or_, (Q(serves__contains=f'"{hub_type}"') for hub_type in HUB_TYPES))
+        return rows.alias(serves=Cast("detected", TextField())).exclude(is_hub, node_count=0)
 
 
 class NodeFilter(ListFilter):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+from django.utils import timezone
 
 from dashboard.demo import manifests
 from scheduling.models import Cluster, Policy
@@ -50,9 +51,22 @@ def test_the_ci_step_prints_the_clusters_that_take_work(run):
 
 
 def test_the_hook_passes_only_a_cluster_that_takes_work(run):
-    names = ["east", rows.AWKWARD, "blind", "failed", "nowhere", ""]
-    assert [name for name in names if run(HOOK, name)[0]] == ["east", rows.AWKWARD]
+    names = ["east", rows.AWKWARD, "hub", "blind", "failed", "nowhere", ""]
+    assert [name for name in names if run(HOOK, name)[0]] == ["east", rows.AWKWARD, "hub"]
     assert not run(HOOK, "east", token="wrong")[0]
+
+
+def test_a_hub_without_nodes_is_listed_as_taking_work_only_when_it_is_named(run):
+    def listed(query):
+        script = f'curl -fsS -H "Authorization: Bearer $SCHEDWATCH_TOKEN" "$SCHEDWATCH_URL/api/v1/clusters/?{query}"'
+        return {each["name"] for each in json.loads(run(["sh", "-c", script])[1])["results"]}
+
+    rows.add_cluster("hub with nodes", detected=["koordinator", "ocm"])
+    rows.add_cluster("scaled to zero", detected=["koordinator"], node_count=0)
+    assert listed("accepting_work=true") == {"east", "east again", rows.AWKWARD, "hub with nodes", "scaled to zero"}
+    assert listed("accepting_work=true&cluster=hub") == listed("accepting_work=true&name=hub") == {"hub"}
+    Cluster.objects.filter(name="hub").update(taint_due_since=timezone.now())
+    assert listed("accepting_work=false") == {"failed", "hub"}
 
 
 def test_the_hold_closes_the_hook(run):
