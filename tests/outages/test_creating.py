@@ -19,6 +19,7 @@ from scheduling.kinds.event import CREATE_FAILURES
 from scheduling.kinds.webhook_configuration import WEBHOOK_KINDS
 from scheduling.kube.config.kubeconfig import Catalog
 from scheduling.rules.not_created import refused_controllers
+from tests.outages.deadlines import WAIT_SECONDS, assert_closes_in_time, next_probe
 from tests.outages.reports import poll_fleet_in_two_minutes
 from tests.support.rig import changes_sent, set_policy, status
 from tests.support.waiting import eventually
@@ -110,25 +111,28 @@ def causes(worker):
     return {(each.controller.namespace, *each.controller.workload): each.failure for each in refused}
 
 
+def is_refusal_cached(worker):
+    """With all that is needed to judge it. One in the very second in which its webhook was made does not count."""
+    snapshot, refusals = snapshot_of(worker), [each for each in causes(worker).values() if each.webhook]
+    if not refusals or None in map(snapshot.of, (*WEBHOOK_KINDS, ENDPOINT_SLICES)):
+        return False
+    made = max(each.changed for each in snapshot.of(WEBHOOK_KINDS[0]).values())
+    return all(each.last_seen > made for each in refusals)
+
+
 def in_namespace(name):
     return {"matchLabels": {"kubernetes.io/metadata.name": name}}
 
 
 def test_a_dead_webhook_closes_the_cluster_until_its_configuration_changes(rig, plane, dead_url):
-    set_policy(stalled_after_seconds=3600)
+    set_policy(stalled_after_seconds=WAIT_SECONDS)
     worker = rig(plane)
     webhook = break_with(plane, pod_webhook("inject", clientConfig={"url": dead_url}), "shop")
     plane.api.create(workload("Deployment", "web", namespace="shop", replicas=2))
-    worker.poll_until(lambda: causes(worker) and snapshot_of(worker).of(WEBHOOK_KINDS[0]))
-    worker.poll(2)
-    assert status("other").state == "ready"
-
-    set_policy(stalled_after_seconds=0)
-    worker.await_state("other", "not_ready")
+    eventually(lambda: is_refusal_cached(worker))
+    assert_closes_in_time(worker, "other")
     plane.stop_controllers()  # As good as backed off: no success will show the repair.
-    worker.poll()
     check = creating_check()
-    assert status("other").accepting_work is False
     assert check["detail"] == "Pods cannot be created: calls to the webhook inject.example.com fail."
     assert dead_url in check["evidence"][0] and "connection refused" in check["evidence"][0]
     assert check["evidence"][1] == "It has refused the pods of shop/web."
@@ -206,13 +210,9 @@ def test_refusals_that_do_not_hit_everyone_leave_the_cluster_open_and_get_their_
         worker = rig(plane)
 
         def all_known():
-            snapshot, found = snapshot_of(worker), causes(worker)
             assert status("other").state == "ready"
-            assert found.keys() == expected.keys()
-            assert None not in map(snapshot.of, (*WEBHOOK_KINDS, ENDPOINT_SLICES))
-            # A refusal in the very second in which its webhook was made would not count anyway.
-            made = max(each.changed for each in snapshot.of(WEBHOOK_KINDS[0]).values())
-            return all(each.last_seen > made for each in found.values() if each.webhook)
+            assert causes(worker).keys() == expected.keys()
+            return is_refusal_cached(worker)
 
         worker.poll_until(all_known)
         worker.poll(2)
@@ -239,6 +239,10 @@ def test_events_are_read_by_reason_and_only_while_something_is_stuck(rig, plane)
     assert creating_check()["detail"] == "No controller's pods are refused."
 
     lacking = plane.api.create(workload("ReplicaSet", "new"))
+    eventually(lambda: snapshot_of(worker).of(CREATE_FAILURES) is None or selectors())
+    for _ in range(2):  # Far less than the half of the default wait for which an Event's own time vouches.
+        next_probe(worker, "other")
+    assert CREATE_FAILURES.name in worker.watch("other").cache._reflectors
     assert eventually(selectors) == {"reason%3DFailedCreate"}
     plane.api.delete(lacking)
     eventually(lambda: CREATE_FAILURES.name not in worker.watch("other").cache._reflectors)

@@ -8,7 +8,9 @@ from dashboard.demo import manifests as m
 from scheduling.kube.config.kubeconfig import Catalog
 from scheduling.one_off_poll import poll_fleet
 from scheduling.simulator.queries import waiting_for_nodes
+from tests.outages.deadlines import WAIT_SECONDS, assert_closes_in_time
 from tests.support.rig import set_policy, status
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.real
 
@@ -56,13 +58,16 @@ def worker(rig, cluster):
 
 
 def test_failure_taints_on_ready_nodes_close_the_cluster(worker, cluster):
+    set_policy(stalled_after_seconds=WAIT_SECONDS)
+    cache = worker.watch("cluster").cache
     for key in ("node.cloudprovider.kubernetes.io/uninitialized", CILIUM, "node.kubernetes.io/disk-pressure"):
         set_taints(cluster, key)
-        closed = await_detail(worker, "2 of 2 nodes are not usable")
-        assert (closed.state, closed.accepting_work, closed.free["cpu"]) == ("not_ready", False, 0)
+        eventually(lambda: all(node.taints for node in cache.observe().snapshot.nodes.values()))
+        closed = assert_closes_in_time(worker, "cluster")
+        assert (nodes_check().detail, closed.free["cpu"]) == ("2 of 2 nodes are not usable.", 0)
         assert nodes_check().evidence == (f"n1 and n2 are tainted {key}.",)
-        assert nodes_check().since
         set_taints(cluster)
+        eventually(lambda: not any(node.taints for node in cache.observe().snapshot.nodes.values()))
         reopened = worker.await_state("cluster", "ready")
         assert (reopened.accepting_work, reopened.free["cpu"]) == (True, 16_000)
 

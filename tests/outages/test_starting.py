@@ -12,6 +12,7 @@ from scheduling.kinds.image_pull import IMAGE_PULLS
 from scheduling.kube.config.kubeconfig import Catalog
 from scheduling.models import Finding
 from scheduling.one_off_poll import poll_fleet
+from tests.outages.deadlines import WAIT_SECONDS, assert_closes_in_time
 from tests.support import kubelet
 from tests.support.rig import changes_sent, set_policy, status
 from tests.support.waiting import eventually
@@ -73,6 +74,28 @@ def test_nodes_without_addresses_close_the_cluster_until_their_pods_start(rig, p
         api.set_status(pod, kubelet.running())
     worker.await_state("other", "ready")
     assert (reported(), changes_sent(plane)) == ([], [])
+
+
+def test_the_wait_for_nodes_without_addresses_does_not_begin_with_our_read_of_events(rig, plane):
+    plane.start_scheduler()
+    set_policy(stalled_after_seconds=WAIT_SECONDS)
+    worker = rig(plane)
+    cache = worker.watch("other").cache
+    pods = [pod for node in NODES[:2] for pod in stick(plane.api, f"web-{node}", node)]
+    for pod in pods:
+        plane.api.create(kubelet.event(pod))
+
+    def has_events():
+        seen = cache.observe()
+        return len(seen.of(START_FAILURES) or ()) == len(pods) and seen.of(IMAGE_PULLS) is not None
+
+    def has_first_evidence():
+        seen = cache.observe()
+        accepted = [pod for pod in seen.snapshot.pods.values() if pod.startup and pod.startup.accepted]
+        return len(accepted) == len(pods) and (seen.of(START_FAILURES) is None or has_events())
+
+    eventually(has_first_evidence)
+    assert_closes_in_time(worker, "other", meanwhile=has_events)
 
 
 def test_a_workloads_own_trouble_leaves_its_node_usable(rig, plane):
