@@ -25,6 +25,7 @@ _SHORT_REASONS = {
     Code.PAUSED: "writes are paused",
     Code.TAINT_CAP: "the hub's cap on taints is reached",
     Code.LAST_MEMBER: "it is the hub's last untainted member",
+    Code.CLOSED_BY_HUB: "it has the hub's own taint, and our cap is reached",
     Code.HUB_UNREADABLE: "the hub's members cannot be read",
     Code.SUBGROUP_SUBSCRIPTION: "a taint would undeploy a subscription",
     Code.SUBSCRIPTIONS_UNREADABLE: "the hub's subscriptions cannot be read",

@@ -114,21 +114,31 @@ def taint_write(
     """`tainted`, `closed_by_hub` and `members` describe the hub. Without `cluster`, no mode applies."""
     kind = TAINT if effect else UNTAINT
     key = member.namespace, member.name
-    capped = is_capped(member, requested) and key not in closed_by_hub
+    cap = taint_cap_usage(policy, {*tainted} - {key}, closed_by_hub, members, for_closed_member=key in closed_by_hub)
     return Write(
         kind=kind,
         requested=requested,
         mode=getattr(cluster, kind.mode_field) if cluster else None,
         paused=policy.paused,
         objections=list(filter(None, objections)),
-        cap=taint_cap_usage(policy, {*tainted} - {key}, closed_by_hub, members) if capped else None,
+        cap=cap if is_capped(member, requested) else None,
     )
 
 
 def taint_cap_usage(
-    policy: Policy, tainted: set[MemberKey], closed_by_hub: Collection[MemberKey], members: int
+    policy: Policy,
+    tainted: set[MemberKey],
+    closed_by_hub: Collection[MemberKey],
+    members: int,
+    *,
+    for_closed_member: bool = False,
 ) -> CapUsage:
-    """Our taint keeps no more work off a member that its hub has closed already, so that one does not count."""
+    """Members that their hub has closed must not keep our taint off an open one, so they do not count against it.
+
+    They do count against each other: a hub that loses its network closes them all, and our taints outlast its own.
+    """
+    if for_closed_member:
+        return CapUsage(policy.max_tainted_percent, len(tainted), members, for_closed_member=True)
     return CapUsage(policy.max_tainted_percent, len(tainted.difference(closed_by_hub)), members, len(closed_by_hub))
 
 

@@ -8,9 +8,10 @@ from scheduling.rules.text import pluralize
 
 class CapUsage(NamedTuple):
     limit: int  # The value of the kind's `cap_field`.
-    used: int  # Deletes in the last hour, or the hub's other members that only our taint closes.
+    used: int  # Deletes in the last hour, or the hub's other members that carry our taint and count.
     members: int = 0  # Of the hub.
-    closed_by_hub: int = 0  # Those of them that carry the hub's own health taint.
+    closed_by_hub: int = 0  # Those of them that are left out for carrying the hub's own health taint.
+    for_closed_member: bool = False  # Whether the member to be tainted carries that.
 
 
 def delete_cap(usage: CapUsage) -> Objection | None:
@@ -22,6 +23,16 @@ def delete_cap(usage: CapUsage) -> Objection | None:
 
 
 def taint_cap(usage: CapUsage) -> Objection | None:
+    objection = _over_taint_cap(usage)
+    if objection and usage.for_closed_member:
+        return Objection(
+            Code.CLOSED_BY_HUB,
+            "The hub's own taint keeps work off it already. Ours would be over the cap once the hub lifts its taints.",
+        )
+    return objection
+
+
+def _over_taint_cap(usage: CapUsage) -> Objection | None:
     most = max(1, usage.members * usage.limit // 100)
     if usage.members - usage.closed_by_hub - usage.used <= 1:
         return Objection(

@@ -23,6 +23,7 @@ class Code(StrEnum):
     DELETE_CAP = "delete_cap"
     TAINT_CAP = "taint_cap"
     LAST_MEMBER = "last_member"
+    CLOSED_BY_HUB = "closed_by_hub"
     # The object.
     GONE = "gone"
     RECREATED = "recreated"

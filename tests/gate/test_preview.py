@@ -230,7 +230,7 @@ def compare_deletes(pick):
 
 EITHER = {("done", ""), ("would", "mode"), ("skipped", "paused"), ("failed", "forbidden")}
 SKIPS = {
-    compare_taints: "taint_cap last_member subgroup_subscription subscriptions_unreadable",
+    compare_taints: "taint_cap last_member closed_by_hub subgroup_subscription subscriptions_unreadable",
     compare_deletes: "delete_cap protected annotated restoring new_revision came_back claim_exists cannot_see",
 }
 

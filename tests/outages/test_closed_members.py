@@ -3,8 +3,10 @@
 import pytest
 
 from dashboard.services.overrides import end_override
+from scheduling.alerts import evaluate_alerts
 from scheduling.installed import HUB_TYPES
-from scheduling.models import Action
+from scheduling.kinds.member import TAINT_KEY
+from scheduling.models import Action, Alert, Member
 from tests.gate.test_tainting import Fleet, hold
 from tests.support.rig import set_policy, status
 
@@ -23,6 +25,32 @@ def test_a_member_that_its_hub_has_closed_uses_up_none_of_the_cap(fleet):
     fleet.await_taint(name="b")
     fleet.nodes_ready(False)
     fleet.assert_nothing_more_is_sent([("b", 200), ("east", 200)])
+
+
+def test_a_hub_that_loses_every_member_does_not_get_them_back_fenced_off(fleet):
+    """Only the hub's word speaks against them. We still cannot see `east` afterwards, so its taint would stay."""
+    names = ("b", "c", "east")
+    set_policy(untaint_after_seconds=3600)
+    fleet.go_blind()
+    for name in names:
+        fleet.set_taints("cluster.karmada.io/unreachable", name=name)
+    for name in names:
+        fleet.hub_says(False, name)
+    fleet.await_taint(name="b")
+    fleet.assert_nothing_more_is_sent([("b", 200)])
+    assert set(Action.objects.filter(outcome="skipped").values_list("name", "code")) == {
+        ("c", "closed_by_hub"),
+        ("east", "closed_by_hub"),
+    }
+    evaluate_alerts()
+    assert not Alert.objects.filter(kind="capped").exists()
+
+    fleet.hub_says(True, *names)
+    for name in names:
+        fleet.set_taints(*{TAINT_KEY} & fleet.taints(name).keys(), name=name)
+    fleet.worker.poll_until(lambda: not any(member.closed_by_hub for member in Member.objects.all()))
+    fleet.assert_nothing_more_is_sent([("b", 200)])
+    assert [name for name in names if fleet.taints(name)] == ["b"]
 
 
 def test_members_that_their_hub_has_closed_are_not_the_open_one_that_remains(fleet):
