@@ -1,5 +1,6 @@
 """ReplicaSet, StatefulSet, DaemonSet and Job. Old revisions and a CronJob's finished Jobs are left out of the cache."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from sys import intern
@@ -9,6 +10,7 @@ from msgspec import field
 
 from scheduling.kinds.common.kind import Kind
 from scheduling.kinds.common.meta import Cached, Object, Status
+from scheduling.kinds.common.podspec import Shape
 from scheduling.kinds.common.revision import Revision, RevisionSchema, read_revision
 
 _JOB_ENDINGS = {
@@ -19,7 +21,17 @@ _JOB_ENDINGS = {
 }
 
 
+class _RollingUpdate(Shape, frozen=True):
+    max_surge: int | str = 0
+
+
+class _UpdateStrategy(Shape, frozen=True):
+    type: str = ""
+    rolling_update: _RollingUpdate = _RollingUpdate()
+
+
 class _Spec(RevisionSchema, frozen=True):
+    update_strategy: _UpdateStrategy = _UpdateStrategy()
     replicas: int = 1
     parallelism: int = 1
     suspend: bool = False
@@ -58,12 +70,13 @@ class Controller(Cached, frozen=True, kw_only=True):
     not_ready: int = 0  # Of the pods that a ReplicaSet or StatefulSet has.
     update_revision: str = ""  # The `controller-revision-hash` of a StatefulSet's newest template.
     updated: int = 0  # How many of a DaemonSet's pods have its newest template.
+    surge: int = 0  # How many new pods a DaemonSet's rollout wants beside old ones. It may have them already.
     succeeded: int = 0  # Of a Job.
     ending: str = ""  # "completed" or "failed", for a Job that starts no more pods.
 
     @property
     def stuck(self) -> bool:
-        return self.missing > 0
+        return self.missing > 0 or self.surge > 0
 
     @property
     def workload(self) -> tuple[str, str]:
@@ -106,7 +119,11 @@ def _replicated(kind: str, item: ControllerSchema) -> Controller | None:
 def _decode_daemon_set(item: ControllerSchema) -> Controller | None:
     status = item.status
     wanted, present = status.desired_number_scheduled, status.current_number_scheduled
-    return _controller("DaemonSet", item, wanted, present, updated=status.updated_number_scheduled)
+    updated, strategy = status.updated_number_scheduled, item.spec.update_strategy
+    surge = strategy.rolling_update.max_surge if strategy.type == "RollingUpdate" else 0
+    if isinstance(surge, str):
+        surge = math.ceil(wanted * int(surge.removesuffix("%")) / 100)
+    return _controller("DaemonSet", item, wanted, present, updated=updated, surge=max(0, min(surge, present - updated)))
 
 
 def _decode_job(item: ControllerSchema) -> Controller | None:

@@ -22,9 +22,7 @@ def refused_controllers(snapshot: Snapshot) -> list[RefusedController] | None:
     failures = snapshot.of(CREATE_FAILURES)
     if failures is None or None in kinds:
         return None
-    lacking = {
-        controller.uid: controller for each in kinds if each for controller in each.values() if controller.missing
-    }
+    lacking = {controller.uid: controller for each in kinds if each for controller in each.values() if controller.stuck}
     by_controller: defaultdict[str, list[CreateFailure]] = defaultdict(list)
     # Times are in whole seconds. Within one, an Event's name gives the order.
     for _, failure in sorted(failures.items(), key=lambda item: (item[1].last_seen, item[0])):
@@ -43,9 +41,11 @@ def _refused(controller: Controller, failures: list[CreateFailure]) -> RefusedCo
 
 
 def _recovered(refused: dict[str, RefusedController], snapshot: Snapshot) -> set[str]:
-    """A StatefulSet or Job also lacks pods while it waits by design, so a pod made since then ends its refusal."""
+    """A StatefulSet, a Job or a surge also lacks pods while it waits by design, so a newer pod ends its refusal."""
     at = {
-        uid: each.failure.last_seen for uid, each in refused.items() if each.controller.kind in ("StatefulSet", "Job")
+        uid: each.failure.last_seen
+        for uid, each in refused.items()
+        if each.controller.kind in ("StatefulSet", "Job") or not each.controller.missing
     }
     if not at:
         return set()
