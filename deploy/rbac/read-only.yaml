@@ -21,14 +21,20 @@ rules:
   - {apiGroups: [apps], resources: [replicasets, daemonsets, deployments], verbs: [list, watch]}
   - {apiGroups: [apps], resources: [statefulsets], verbs: [get, list, watch]}
   - {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
-  - {apiGroups: [""], resources: [events, namespaces, persistentvolumes], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [events, namespaces, persistentvolumes, serviceaccounts, limitranges, resourcequotas], verbs: [list, watch]}
   - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations], verbs: [list, watch]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
   - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch]}
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
+  - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
   - {apiGroups: [scheduling.koordinator.sh], resources: [reservations], verbs: [get, list, watch]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [koord-scheduler], verbs: [get]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [clusternet-scheduler], verbs: [get]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [clusternet-controller-manager], verbs: [get]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [karmada-scheduler], verbs: [get]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [karmada-controller-manager], verbs: [get]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [placement-lock], verbs: [get]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [registration-controller-lock], verbs: [get]}
   - {apiGroups: [clusters.clusternet.io], resources: [managedclusters], verbs: [get, list, watch]}
   - {apiGroups: [cluster.karmada.io], resources: [clusters], verbs: [get, list, watch]}
   - {apiGroups: [cluster.open-cluster-management.io], resources: [managedclusters], verbs: [get, list, watch]}
