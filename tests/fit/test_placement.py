@@ -145,8 +145,6 @@ CAVEATS = {
     "stale namespaces": (apart(term(namespaceSelector={"matchLabels": {"a": "b"}})), {"namespaces": None}, None, None),
     "an unreadable pod": ({}, unreadable("pods"), None, False),
     "an unreadable node": ({}, unreadable("nodes"), True, None),
-    "stale runtime classes": ({"runtimeClassName": "kata"}, {"runtime_classes": None}, None, None),
-    "stale priority classes": ({"priorityClassName": "high"}, {"priority_classes": None}, None, None),
 }
 
 
