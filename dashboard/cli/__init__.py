@@ -47,8 +47,8 @@ def main() -> None:
         import_module("django.core.management").execute_from_command_line([sys.argv[0], *arguments])
         return
 
+    gc.set_threshold(GC_THRESHOLD)  # Before the command's imports, which would set off many too.
     args = _parse(arguments)
-    gc.set_threshold(GC_THRESHOLD)
     try:
         status = args.run(args)
         sys.stdout.flush()
@@ -71,6 +71,7 @@ def main() -> None:
         cause = import_module("dashboard.cli.database").describe_error(error)
         print(f"schedwatch: Cannot use the database: {cause}", file=sys.stderr)
         status = 2
+    gc.freeze()  # Python collects once more as it exits, which takes a tenth of a short command's time.
     sys.exit(status)
 
 

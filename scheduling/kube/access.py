@@ -118,8 +118,8 @@ async def _can_read(client: Client, permission: Permission, groups: dict[str, Gr
         "watch": {"watch": "true", "resourceVersion": "0", "fieldSelector": f"metadata.name={UNUSED_NAME}"},
     }
     try:
-        async with client.stream(_path(permission, groups), query=queries.get(permission.verb)):
-            return True
+        (await client.stream(_path(permission, groups), query=queries.get(permission.verb))).close()
+        return True
     except Refused as error:
         if error.status in (403, 404):
             return error.status == 404

@@ -4,14 +4,14 @@ import asyncio
 import http.client
 import random
 import time
-import zlib
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager, closing
+from contextlib import ExitStack, asynccontextmanager, closing
 from functools import cached_property
 from urllib.parse import quote, urlencode
 
 import msgspec
 import pycurl
+from zlib_ng import zlib_ng  # Twice as fast as zlib, which took a fifth of a first read.
 
 from scheduling.kube import loop
 from scheduling.kube.config.context import Context
@@ -48,6 +48,7 @@ class Client:
         self._credentials = Credentials(context)
         self._session: Session | None = None
         self._waits: set[asyncio.Timeout] = set()
+        self._streaming: set[Transfer] = set()
         self._closed = False
 
     @property
@@ -103,32 +104,33 @@ class Client:
         if not packed.startswith(_GZIP_MAGIC):
             self._check_size(len(packed), limit)
             return bytes(packed)
-        gzip, rest, parts, size = zlib.decompressobj(wbits=31), bytes(packed), [], 0
+        gzip, rest, parts, size = zlib_ng.decompressobj(wbits=31), bytes(packed), [], 0
         try:
             while not gzip.eof and (part := gzip.decompress(rest, 2**24)):  # Most pages fit, and need no copy.
                 parts.append(part)
                 self._check_size(size := size + len(part), limit)
                 rest = gzip.unconsumed_tail
                 await asyncio.sleep(0)
-        except zlib.error:
+        except zlib_ng.error:
             raise Unreachable(f"{self._endpoint} did not answer in valid HTTP") from None
         if not gzip.eof or gzip.unused_data:
             raise Unreachable(self._endpoint.cut_short)
         return b"".join(parts)
 
-    @asynccontextmanager
-    async def stream(self, path: str, *, query: Query = None, timeout: float = 10) -> AsyncIterator["Stream"]:
-        """Give the answer as it arrives. `timeout` is the longest silence."""
+    async def stream(self, path: str, *, query: Query = None, timeout: float = 10) -> "Stream":
+        """Give the answer as it arrives. `timeout` is the longest silence. The caller closes the stream."""
         await _turn()
         deadline = time.monotonic() + min(timeout, _MAX_OPENING_SECONDS)
         identity = await self._identity(deadline)
-        with closing(Transfer(self._session_for(identity), MAX_RESPONSE_BYTES)) as transfer:
+        with ExitStack() as on_failure:
+            transfer = on_failure.enter_context(closing(Transfer(self._session_for(identity), MAX_RESPONSE_BYTES)))
             async with self._waiting(deadline, transfer.session):
                 await transfer.start(self._options("GET", path, query, identity), streaming=True, repeatable=True)
                 await transfer.head()
                 if transfer.status >= 300:
                     raise await self._refusal(transfer, await transfer.whole(), identity)
-            yield Stream(self, transfer, timeout)
+            on_failure.pop_all()
+        return Stream(self, transfer, timeout)
 
     async def sign_in(self, deadline: float | None = None) -> None:
         """Wait for the credentials, or raise. For a command that asks only once: a plugin may outlast a request."""
@@ -144,6 +146,8 @@ class Client:
         for wait in self._waits:
             if not wait.expired():
                 wait.reschedule(0)
+        for transfer in self._streaming:
+            transfer.fail(Unreachable(_CLOSED))
         if self._session:
             self._session.retire()
 
@@ -262,14 +266,23 @@ class Client:
 
 
 class Stream:
-    """Iterates over an answer's non-empty lines."""
+    """An answer's non-empty lines.
+
+    Most are watches that wait for minutes, twenty to a cluster. So a wait holds only a timer: with `asyncio.timeout`,
+    context managers and generators, a watch took a third more memory.
+    """
 
     def __init__(self, client: Client, transfer: Transfer, silence_seconds: float) -> None:
         self._client = client
         self._transfer = transfer
         self._silence_seconds = silence_seconds
+        self._unfinished = bytearray()
         self._left = False
-        self.waited = False  # Whether the latest line had to be waited for, as opposed to being part of a backlog.
+        client._streaming.add(transfer)
+
+    @property
+    def has_backlog(self) -> bool:
+        return self._transfer.has_data
 
     @property
     def multiplexed(self) -> bool:
@@ -286,31 +299,43 @@ class Stream:
         self._left = not self._transfer.ended or self._left
         self._transfer.stop()
 
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        client, transfer, unfinished = self._client, self._transfer, bytearray()
+    def close(self) -> None:
+        self._client._streaming.discard(self._transfer)
+        self._transfer.close()
+
+    async def lines(self) -> list[bytes]:
+        """Those that have arrived since the last call, as soon as there is one. Empty at the end."""
         while True:
-            self.waited = not transfer.has_data
-            async with client._waiting(time.monotonic() + self._silence_seconds, transfer.session):
-                part = await transfer.part()
+            self._client._check_open()
+            timer = asyncio.get_running_loop().call_later(self._silence_seconds, self._gone_silent)
+            try:
+                part = await self._transfer.part()
+            finally:
+                timer.cancel()
             if not part:
-                break
-            *lines, rest = bytes(part).split(b"\n")
-            if lines and unfinished:
-                lines[0] = bytes(unfinished + lines[0])
-                unfinished.clear()
-            unfinished += rest
-            if max([len(unfinished), *map(len, lines)]) > MAX_LINE_BYTES:
-                raise Unreachable(f"a line from {client._endpoint} is longer than {MAX_LINE_BYTES // 2**20} MiB")
-            time_slice = loop.TimeSlice()
-            for line in filter(None, lines):
-                yield line
-                self.waited = False
-                if time_slice.over:
-                    await time_slice.next()
-        if transfer.overflowed:
-            raise Unreachable(f"{client._endpoint} sends changes faster than we can read them")
-        if unfinished and not self._left:
-            yield bytes(unfinished)
+                return self._last_line()
+            if lines := self._split(part):
+                return lines
+
+    def _gone_silent(self) -> None:
+        self._transfer.session.timed_out(time.monotonic() - self._silence_seconds)
+        self._transfer.fail(Unreachable(f"timed out waiting for {self._client._endpoint}"))
+
+    def _split(self, part: bytearray) -> list[bytes]:
+        *lines, rest = bytes(part).split(b"\n")
+        if lines and self._unfinished:
+            lines[0] = bytes(self._unfinished + lines[0])
+            self._unfinished.clear()
+        self._unfinished += rest
+        if max([len(self._unfinished), *map(len, lines)]) > MAX_LINE_BYTES:
+            raise Unreachable(f"a line from {self._client._endpoint} is longer than {MAX_LINE_BYTES // 2**20} MiB")
+        return list(filter(None, lines))
+
+    def _last_line(self) -> list[bytes]:
+        if self._transfer.overflowed:
+            raise Unreachable(f"{self._client._endpoint} sends changes faster than we can read them")
+        line, self._unfinished = bytes(self._unfinished), bytearray()
+        return [line] if line and not self._left else []
 
 
 async def _turn() -> None:

@@ -5,7 +5,7 @@ import logging
 import random
 import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, nullcontext, suppress
+from contextlib import closing, nullcontext, suppress
 from typing import Any, NamedTuple
 
 import msgspec
@@ -198,10 +198,11 @@ class Reflector:
         with suppress(KubeError, OutOfResources):  # The data then ages until the list ends.
             while True:
                 await asyncio.sleep(1)
-                async with self._open(version, self._intervals.watch_seconds) as lines:
-                    async for line in lines:
-                        applied.append(self._apply_event(line))
-                        version = applied[-1].version or version
+                with closing(await self._open(version, self._intervals.watch_seconds)) as stream:
+                    while lines := await stream.lines():
+                        async for change in self._apply(lines):
+                            applied.append(change)
+                            version = change.version or version
 
     async def _watch(self) -> None:
         long = self._client.multiplexed and self.kind.name not in _VITAL
@@ -209,22 +210,30 @@ class Reflector:
         seconds = self._intervals.long_watch_seconds if long else self._intervals.watch_seconds
         self._long_watch_ends = time.time() + seconds if long else 0
         self._long_watches_cut += long
-        async with self._open(self._version, seconds) as lines:
+        with closing(await self._open(self._version, seconds)) as stream:
             # Only now is an error over: being allowed to list does not show that we may watch.
-            self._watching, self._error = True, ""
-            caught_up = time.monotonic()
-            async for line in lines:
-                if self.kind in _BATCHED and lines.waited and time.monotonic() - caught_up > _IDLE_SECONDS:
-                    # Waking up costs more than a change does, so let the next few gather.
-                    await asyncio.sleep(self._intervals.batch_seconds)
-                self._version = self._apply_event(line).version or self._version
-                caught_up = time.monotonic()
+            self._stream, self._watching, self._error = stream, True, ""
+            try:
+                while await self._follow(stream):
+                    pass
+            finally:
+                self._stream = None
         self._watching = False
         if long or time.monotonic() >= self._relist_at:
             self._long_watches_cut = 0
 
-    @asynccontextmanager
-    async def _open(self, version: str, seconds: int) -> AsyncIterator[Stream]:
+    async def _follow(self, stream: Stream) -> bool:
+        """Wait for the next changes, and apply them. False once the watch has ended."""
+        caught_up, had_backlog = time.monotonic(), stream.has_backlog
+        lines = await stream.lines()
+        if lines and self.kind in _BATCHED and not had_backlog and time.monotonic() - caught_up > _IDLE_SECONDS:
+            # Waking up costs more than a change does, so let the next few gather.
+            await asyncio.sleep(self._intervals.batch_seconds)
+        async for change in self._apply(lines):
+            self._version = change.version or self._version
+        return bool(lines)
+
+    async def _open(self, version: str, seconds: int) -> Stream:
         query = {
             **self.kind.selection,
             "watch": "true",
@@ -232,13 +241,16 @@ class Reflector:
             "allowWatchBookmarks": "true",
             "timeoutSeconds": str(seconds),
         }
-        async with self._client.stream(self.kind.path(), query=query, timeout=seconds + 5) as stream:
-            self._mark_fresh()
-            self._stream = stream
-            try:
-                yield stream
-            finally:
-                self._stream = None
+        stream = await self._client.stream(self.kind.path(), query=query, timeout=seconds + 5)
+        self._mark_fresh()
+        return stream
+
+    async def _apply(self, lines: list[bytes]) -> AsyncIterator[_Change]:
+        time_slice = loop.TimeSlice()
+        for line in lines:
+            yield self._apply_event(line)
+            if time_slice.over:
+                await time_slice.next()
 
     def _apply_event(self, line: bytes) -> _Change:
         event = parsed(storable(line), WatchEvent)

@@ -114,7 +114,7 @@ class Session:
 
 
 class Transfer:
-    """One request and its answer. Whoever makes one closes it."""
+    """One request and its answer. Whoever makes one closes it, and only one task waits on it."""
 
     def __init__(self, session: Session, limit: int) -> None:
         self.session = session
@@ -125,7 +125,7 @@ class Transfer:
         self._limit = limit
         self._started = self._streaming = False
         self._received = bytearray()
-        self._news = asyncio.Event()
+        self._news: asyncio.Future[None] | None = None  # An `asyncio.Event` takes five times the memory.
         self._result = (pycurl.E_OK, "")
         self._failure: Exception | None = None
         self._sent = False
@@ -202,9 +202,13 @@ class Transfer:
         self.curl.close()
         self.session.release(self)
 
-    async def _wait(self) -> None:
-        self._news.clear()
-        await self._news.wait()
+    def _wait(self) -> asyncio.Future[None]:
+        self._news = asyncio.get_running_loop().create_future()
+        return self._news
+
+    def _notify(self) -> None:
+        if self._news and not self._news.done():
+            self._news.set_result(None)
 
     def _raise_failure(self) -> None:
         if self._failure:
@@ -221,7 +225,7 @@ class Transfer:
     def _on_data(self, data: bytes) -> int:
         self.session.heard_at = time.monotonic()
         if self._streaming:
-            self._news.set()
+            self._notify()
         try:
             self._received += data
         except MemoryError:
@@ -232,11 +236,11 @@ class Transfer:
     def _on_header(self, line: bytes) -> None:
         if not line.strip():
             self.session.heard_at = time.monotonic()
-            self._news.set()
+            self._notify()
 
     def _on_done(self, code: int, said: str) -> None:
         self.ended, self._result = True, (code, said)
-        self._news.set()
+        self._notify()
 
     def _send_once(self, *_: object) -> int:
         """libcurl sends a request again if a used connection closes with no answer, though it may have been applied."""

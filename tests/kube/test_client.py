@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
@@ -44,9 +45,9 @@ def get(client, timeout=30):
 
 
 async def follow(client, seen, path="/", **options):
-    async with client.stream(path, **{"timeout": 30} | options) as lines:
-        async for line in lines:
-            seen.append(line)
+    with closing(await client.stream(path, **{"timeout": 30} | options)) as stream:
+        while lines := await stream.lines():
+            seen += lines
     return seen
 
 
@@ -178,8 +179,8 @@ def test_a_stream_left_early_does_not_spoil_the_next_request(bench):
         bench.over.wait()
 
     async def leave_early():
-        async with client.stream("/") as lines:
-            assert await anext(aiter(lines)) == b"a"
+        with closing(await client.stream("/")) as stream:
+            assert await stream.lines() == [b"a"]
             raise ValueError("the caller's own")
 
     client = bench.answering(answer)
