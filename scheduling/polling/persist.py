@@ -19,7 +19,8 @@ from scheduling.rules import usage, usage_fields
 from scheduling.rules.findings import base as findings
 from scheduling.rules.findings import devices_missing
 from scheduling.rules.latency import LatencyTracker
-from scheduling.rules.usage import ClusterUsage, NodeUsage, compute_usage, usage_by_namespace
+from scheduling.rules.pod_changes import pod_changes, usage_by_namespace
+from scheduling.rules.usage import ClusterUsage, NodeUsage, compute_usage
 from scheduling.simulator.queries.fragmentation import stranded
 
 
@@ -40,15 +41,17 @@ class Derived:
         cluster_usage = compute_usage(
             snapshot, previous.cluster_usage if previous else None, _stored_reservations(cluster_id)
         )
-        return cls.from_usage(cluster_usage)
+        return cls.from_usage(cluster_usage, previous)
 
     @classmethod
-    def from_usage(cls, cluster_usage: ClusterUsage) -> "Derived":
+    def from_usage(cls, cluster_usage: ClusterUsage, previous: "Derived | None") -> "Derived":
         totals = usage_fields.cluster_fields(cluster_usage) | {"stranded": msgspec.to_builtins(stranded(cluster_usage))}
-        namespaces = usage_by_namespace(cluster_usage.nodes.values())
-        return cls(
-            cluster_usage, totals, namespaces, explain_stages(cluster_usage), findings.FindingInputs(cluster_usage)
+        changes = pod_changes(previous.cluster_usage.nodes if previous else {}, cluster_usage.nodes)
+        namespaces = usage_by_namespace(previous.namespaces if previous else {}, changes)
+        inputs = (
+            previous.finding_inputs.after(changes, cluster_usage) if previous else findings.FindingInputs(cluster_usage)
         )
+        return cls(cluster_usage, totals, namespaces, explain_stages(cluster_usage), inputs)
 
 
 def _stored_reservations(cluster_id: int) -> Iterator[usage.Reservation]:
@@ -136,13 +139,19 @@ class ClusterWriter:
         }
 
 
-def pod_share(pod: Pod) -> dict[str, Any]:
-    share: dict[str, Any] = {"namespace": pod.namespace, "name": pod.name, "requests": pod.requests}
-    if pod.deletion_deadline:
-        share["terminating"] = True
-    if (reservation := RESERVATIONS.claimed_by(pod)) is not None:
-        share["reservation"] = reservation
-    return share
+class PodShare(msgspec.Struct, gc=False, omit_defaults=True):
+    """A pod, as its node's row lists it."""
+
+    namespace: str
+    name: str
+    requests: Amounts
+    terminating: bool = False
+    reservation: str | None = None
+
+
+def pod_share(pod: Pod) -> PodShare:
+    reservation = None if pod.reservation_claim is None else RESERVATIONS.claimed_by(pod)
+    return PodShare(pod.namespace, pod.name, pod.requests, pod.deletion_deadline is not None, reservation)
 
 
 def _namespace_fields(item: tuple[str, Amounts]) -> dict[str, Any]:

@@ -77,7 +77,7 @@ def run_poll(session: ClusterSession) -> PollResult:
             writer.store_findings("starting", not_starting_pods(derived.cluster_usage, readiness.not_starting))
             marked = derived.cluster_usage.with_not_starting(readiness.not_starting)
             if marked is not derived.cluster_usage:
-                derived = session.derived = Derived.from_usage(marked)
+                derived = session.derived = Derived.from_usage(marked, derived)
                 _store_derived(cluster, writer, derived, policy, now)
         hub_has_work = apply_verdict(cluster, readiness, policy, now)
         _store_upkeep(cluster, session, observation, began)

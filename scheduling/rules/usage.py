@@ -1,9 +1,8 @@
 """Node usage. Every figure is added up from zero, so no poll or update can make it drift."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, replace
-from itertools import chain
 from typing import Protocol
 
 from scheduling.kinds.common.quantities import Amounts, minus, total
@@ -122,7 +121,7 @@ def compute_usage(
 def _node_usage(node: Node, pods: list[Pod], balances: list[Balance], old: NodeUsage | None = None) -> NodeUsage:
     nothing = dict.fromkeys(node.allocatable, 0)
     reserved = nothing | total(each.remaining for each in balances)
-    used = total((reserved, *(pod.requests for pod in pods)))
+    used = total([reserved, *[pod.requests for pod in pods]])
     not_started = tuple([pod for pod in pods if pod.startup and not pod.deletion_deadline])
     return NodeUsage(
         node,
@@ -132,7 +131,7 @@ def _node_usage(node: Node, pods: list[Pod], balances: list[Balance], old: NodeU
         reserved,
         minus(node.allocatable, used),
         not_started,
-        node_failure=node_health.failure(node),
+        node_failure=old.node_failure if old and old.node is node else node_health.failure(node),
         starts_pods=old is None or old.starts_pods,
         virtual=node_health.is_virtual(node),
     )
@@ -140,26 +139,16 @@ def _node_usage(node: Node, pods: list[Pod], balances: list[Balance], old: NodeU
 
 def capacity(cluster_usage: ClusterUsage) -> Capacity:
     every = [node_usage for node_usage in cluster_usage.nodes.values() if not node_usage.virtual]
-    allocatable = total(node_usage.node.allocatable for node_usage in every)
+    allocatable = total([node_usage.node.allocatable for node_usage in every])
     usable = (node_usage for node_usage in every if not node_usage.failure and not node_usage.node.cordoned)
-    free = total({name: max(0, value) for name, value in node_usage.free.items()} for node_usage in usable)
+    free = total([_without_deficits(node_usage.free) for node_usage in usable])
     return Capacity(
         allocatable=allocatable,
-        used=total(node_usage.used for node_usage in every),
-        reserved=total(node_usage.reserved for node_usage in every),
+        used=total([node_usage.used for node_usage in every]),
+        reserved=dict.fromkeys(allocatable, 0) | total([each.reserved for each in every if each.balances]),
         free=dict.fromkeys(allocatable, 0) | free,
     )
 
 
-def usage_by_namespace(cluster_usage: Iterable[NodeUsage]) -> dict[str, Amounts]:
-    # Replicas share one dict of requests, so counting them first saves most of the adding.
-    pods = list(chain.from_iterable(node_usage.pods for node_usage in cluster_usage))
-    requests = [pod.requests for pod in pods]
-    ids = list(map(id, requests))
-    by_id = dict(zip(ids, requests, strict=True))
-    usage: defaultdict[str, Amounts] = defaultdict(dict)
-    for (namespace, shared), count in Counter(zip([pod.namespace for pod in pods], ids, strict=True)).items():
-        used = usage[namespace]
-        for name, value in by_id[shared].items():
-            used[name] = used.get(name, 0) + value * count
-    return dict(usage)
+def _without_deficits(free: Amounts) -> Amounts:
+    return free if min(free.values(), default=0) >= 0 else {name: max(0, value) for name, value in free.items()}

@@ -3,6 +3,7 @@
 from datetime import timedelta
 from functools import cache
 
+import msgspec
 from django.apps import apps
 from django.utils import timezone
 from msgspec import to_builtins
@@ -67,7 +68,7 @@ def fill(cluster, hub):
     """At least one row in every list."""
     now = timezone.now()
     for node_usage in cluster_usage().nodes.values():
-        shares = [pod_share(pod) for pod in node_usage.pods]
+        shares = msgspec.to_builtins([pod_share(pod) for pod in node_usage.pods])
         cluster.nodes.create(**usage_fields.node_fields(node_usage), pods=shares, pod_count=len(shares))
     for group in explain_pending(cluster_usage()):
         names = ("key", "namespace", "name", "cause", "sentence", "count", "oldest")

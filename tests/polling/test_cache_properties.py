@@ -10,7 +10,7 @@ from scheduling.kinds.common.snapshot import Snapshot
 from scheduling.kinds.node import NODES
 from scheduling.kinds.pod import PODS
 from scheduling.kube.store import Store
-from scheduling.rules.usage import compute_usage
+from scheduling.polling.persist import Derived
 from tests.rules.builders import stored
 
 KINDS = {"Node": NODES, "Pod": PODS, "Reservation": RESERVATIONS}
@@ -21,6 +21,7 @@ objects = st.one_of(
     st.builds(
         m.pod,
         st.sampled_from("abcd"),
+        namespace=st.sampled_from(["x", "y"]),
         node=st.none() | node_names,
         requests=cpus,
         phase=st.sampled_from(["Pending", "Running", "Succeeded", "Failed"]),
@@ -42,27 +43,30 @@ def snapshot_of(stores):
     return Snapshot(nodes=nodes, pods=pods, reservations=reservations)
 
 
-def figures(cluster_usage):
-    return {
-        name: (node_usage.used, node_usage.reserved, node_usage.free)
-        for name, node_usage in cluster_usage.nodes.items()
-    }
+def is_running(pod):
+    return pod.startup is None
+
+
+def figures(derived):
+    nodes = {name: (each.used, each.reserved, each.free) for name, each in derived.cluster_usage.nodes.items()}
+    looked_up = sorted((pod.namespace, pod.name, pod.node) for pod in derived.finding_inputs.pods_where(is_running))
+    return nodes, derived.namespaces, looked_up
 
 
 @settings(derandomize=True, max_examples=200, deadline=None, database=None)
 @given(st.lists(st.tuples(objects, st.sampled_from(["put", "put", "put", "delete"])), max_size=30))
 def test_changes_and_a_fresh_list_agree(changes):
     fed = {kind: Store() for kind in KINDS}
-    truth, cluster_usage = {}, None
+    truth, derived = {}, None
     for manifest, verb in changes:
         key, item = read(manifest)
         fed[manifest["kind"]].apply(key, item if verb == "put" else None)
         truth[manifest["kind"], key] = manifest if verb == "put" else None
-        cluster_usage = compute_usage(snapshot_of(fed), cluster_usage)
+        derived = Derived.of(1, snapshot_of(fed), derived)
 
         listed = {kind: Store() for kind in KINDS}
         for kind, store in listed.items():
             store.replace(dict(read(each) for each in truth.values() if each and each["kind"] == kind))
             assert fed[kind].contents().objects == store.contents().objects
             assert set(fed[kind].contents().unreadable) == set(store.contents().unreadable)
-        assert figures(cluster_usage) == figures(compute_usage(snapshot_of(listed)))
+        assert figures(derived) == figures(Derived.of(1, snapshot_of(listed), None))

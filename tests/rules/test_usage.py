@@ -10,8 +10,9 @@ from scheduling.kinds.common.meta import Unreadable
 from scheduling.kinds.persistent_volume_claim import Claim
 from scheduling.kinds.pod import PODS
 from scheduling.rules.findings.base import FindingInputs, find
+from scheduling.rules.pod_changes import pod_changes, usage_by_namespace
 from scheduling.rules.redact import redacted
-from scheduling.rules.usage import capacity, compute_usage, usage_by_namespace
+from scheduling.rules.usage import capacity, compute_usage
 from tests.rules.builders import MINUTE, NOW, SECOND, node, read, snapshot, stored
 
 HOUR = timedelta(hours=1)
@@ -110,7 +111,7 @@ def test_free_capacity_leaves_out_nodes_that_take_no_pods():
     pods = [m.pod(name, namespace="team", node="down", requests={"cpu": "1"}) for name in "ab"]
     cluster_usage = compute_usage(snapshot([N1, node("down", "False"), node("shut", cordoned=True)], pods))
     assert (capacity(cluster_usage).allocatable["cpu"], capacity(cluster_usage).free["cpu"]) == (24000, 8000)
-    assert usage_by_namespace(cluster_usage.nodes.values()) == {"team": {"cpu": 2000, "pods": 2}}
+    assert usage_by_namespace({}, pod_changes({}, cluster_usage.nodes)) == {"team": {"cpu": 2000, "pods": 2}}
 
 
 @pytest.mark.parametrize(

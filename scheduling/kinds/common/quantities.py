@@ -76,7 +76,7 @@ def is_gpu(name: str) -> bool:
 
 
 def gpus(values: Amounts) -> int:
-    return sum(value for name, value in values.items() if is_gpu(name))
+    return sum(map(values.__getitem__, filter(is_gpu, values)))
 
 
 def format_quantity(name: str, amount: int) -> str:

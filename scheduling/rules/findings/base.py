@@ -9,6 +9,7 @@ from typing import Any
 from scheduling.kinds.common.kind import Kind
 from scheduling.kinds.node import NODES
 from scheduling.kinds.pod import PODS, Pod
+from scheduling.rules.pod_changes import PodChanges
 from scheduling.rules.usage import ClusterUsage
 
 
@@ -30,13 +31,21 @@ class FindingInputs:
     def __init__(self, cluster_usage: ClusterUsage) -> None:
         self.cluster_usage = cluster_usage
         self.snapshot = cluster_usage.snapshot
-        self._selected: dict[Callable[[Pod], object], list[Pod]] = {}
+        self._on_nodes: dict[Callable[[Pod], object], list[Pod]] = {}
+
+    def after(self, changes: PodChanges, cluster_usage: ClusterUsage) -> "FindingInputs":
+        """For the next snapshot. What was looked up is brought up to date from the pods that changed."""
+        inputs, removed = FindingInputs(cluster_usage), set(map(id, changes.removed))
+        for test, pods in self._on_nodes.items():
+            inputs._on_nodes[test] = [*(pod for pod in pods if id(pod) not in removed), *filter(test, changes.added)]
+        return inputs
 
     def pods_where(self, test: Callable[[Pod], object]) -> list[Pod]:
         """The answer is kept under `test`, so pass a module's function and not a new lambda."""
-        if test not in self._selected:
-            self._selected[test] = list(filter(test, self.snapshot.pods.values()))
-        return self._selected[test]
+        usage = self.cluster_usage
+        if test not in self._on_nodes:
+            self._on_nodes[test] = [pod for each in usage.nodes.values() for pod in filter(test, each.pods)]
+        return [*self._on_nodes[test], *filter(test, usage.unbound), *filter(test, usage.pods_on_missing_nodes)]
 
     def undecoded(self, kind: Kind[Any]) -> set[tuple[str, str]]:
         """By namespace and name. An object that could not be decoded exists all the same."""
