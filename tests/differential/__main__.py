@@ -1,7 +1,6 @@
 """The long run of the fit test. It exits with 1 on a false yes, under 99% equal answers, or over 1% null."""
 
 import argparse
-import os
 import sys
 import tempfile
 import time
@@ -11,8 +10,8 @@ from pathlib import Path
 import msgspec
 import yaml
 
-from dashboard.demo.programs import DEFAULT_KUBERNETES
 from tests.differential import cases
+from tests.differential.plane import KUBERNETES
 
 BATCH = 100  # Cases on one control plane.
 
@@ -45,13 +44,12 @@ def main():
 
 
 def _run(args):
-    kubernetes = os.environ.get("SCHEDWATCH_TEST_KUBERNETES", DEFAULT_KUBERNETES)
     seeds = range(args.seed, args.seed + args.cases)
     for start in range(0, len(seeds), BATCH):
         batch, began = seeds[start : start + BATCH], time.monotonic()
         with tempfile.TemporaryDirectory() as folder:
-            results = cases.run(batch, Path(folder), kubernetes)
-        print(f"Seeds {batch[0]} to {batch[-1]} on {kubernetes} took {time.monotonic() - began:.0f} s.", flush=True)
+            results = cases.run(batch, Path(folder))
+        print(f"Seeds {batch[0]} to {batch[-1]} on {KUBERNETES} took {time.monotonic() - began:.0f} s.", flush=True)
         for result in results:
             if args.record:
                 result.case.save(args.record)

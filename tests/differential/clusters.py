@@ -262,7 +262,7 @@ def build(plane, clusters, *, default_priority):
     fixtures = [*shared_objects(default_priority=default_priority), *(e for each in clusters for e in each.fixtures)]
     for item in fixtures:
         plane.api.create(item)
-    plane.run_until_quiet()  # Each namespace gets its default ServiceAccount.
+    plane.await_namespaces()
     for item in (item for cluster in clusters for item in cluster.running):
         try:
             plane.api.create(item)

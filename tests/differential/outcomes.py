@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from dashboard.demo import manifests as m
 from dashboard.demo.api import ApiError
+from tests.differential.standins import is_ready
 from tests.differential.workloads import template_of
 
 WORKLOADS = ("Pod", "Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "ReplicationController", "Job", "CronJob")
@@ -13,10 +14,10 @@ WORKLOADS = ("Pod", "Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "Rep
 def apply_and_count(plane, manifests):
     """For each manifest: whether all of it runs, how many of its pods do, and each workload's part in that."""
     objects = [item for manifest in manifests for item in manifest]
-    # As Helm does, and with a pause: a quota holds nothing back until its controller has seen it.
+    # First, as in Helm's order. Pods that race their own namespace's quota would make the outcome a matter of luck.
     rules = ("Namespace", "ResourceQuota", "LimitRange", "PriorityClass", "ServiceAccount")
     refusals = plane.apply([item for item in objects if item["kind"] in rules])
-    plane.run_until_quiet()
+    plane.await_namespaces()
     refusals += plane.apply([item for item in objects if item["kind"] not in rules])
     for item in objects:
         if item["kind"] == "CronJob":
@@ -25,12 +26,8 @@ def apply_and_count(plane, manifests):
     pods = defaultdict(list)
     for pod in plane.api.items("/api/v1/pods"):
         pods[pod["metadata"]["namespace"], pod["metadata"].get("labels", {}).get("app")].append(pod)
-    ready = {n["metadata"]["name"] for n in plane.api.items("/api/v1/nodes") if _is_ready(n)}
+    ready = {n["metadata"]["name"] for n in plane.api.items("/api/v1/nodes") if is_ready(n)}
     return [_outcome(plane.api, manifest, pods, ready, refusals) for manifest in manifests]
-
-
-def _is_ready(node):
-    return node["status"]["conditions"][0]["status"] == "True"
 
 
 def _run_now(api, cron_job):

@@ -1,6 +1,7 @@
 """A control plane that admits, creates and schedules pods as a real cluster does, and can tell when it has settled."""
 
 import json
+import os
 import re
 import subprocess
 import time
@@ -10,10 +11,11 @@ from contextlib import closing, contextmanager
 from dashboard.demo import lab
 from dashboard.demo.plane import ADMIN, Context, ControlPlane, write_kubeconfig
 from dashboard.demo.processes import write_private
-from dashboard.demo.programs import program
+from dashboard.demo.programs import DEFAULT_KUBERNETES, program
 from tests.differential.standins import StandIns
 from tests.support.waiting import eventually
 
+KUBERNETES = os.environ.get("SCHEDWATCH_TEST_KUBERNETES", DEFAULT_KUBERNETES)
 CONTROLLERS = (
     *("deployment", "replicaset", "replicationcontroller", "statefulset", "daemonset", "job"),
     *("resourcequota", "serviceaccount", "disruption", "garbagecollector"),
@@ -78,6 +80,16 @@ class FullPlane(ControlPlane):
         refusals = [line for line in done.stderr.splitlines() if not line.startswith("Warning:")]
         assert all("(Forbidden)" in line or "failed calling webhook" in line for line in refusals), done.stderr
         return refusals
+
+    def await_namespaces(self):
+        """Until then a namespace refuses pods for want of a ServiceAccount, and its quotas hold nothing back."""
+
+        def prepared():
+            accounts = self.api.items("/api/v1/serviceaccounts?fieldSelector=metadata.name=default")
+            quotas = self.api.items("/api/v1/resourcequotas")
+            return len(accounts) == len(self.api.items("/api/v1/namespaces")) and all(q["status"] for q in quotas)
+
+        eventually(prepared, TIMEOUT, 0.2)
 
     def step(self):
         """Let the stand-ins act once. Real ones take seconds, so the controllers and the scheduler finish first."""
@@ -192,3 +204,10 @@ class FullPlane(ControlPlane):
 
 class Lab(lab.Lab):
     plane_class = FullPlane
+
+
+@contextmanager
+def working_plane(folder):
+    """A new control plane of the version under test, which works in `folder`."""
+    with Lab(folder, KUBERNETES) as running, running.plane("cluster").working() as plane:
+        yield plane

@@ -83,7 +83,7 @@ class StandIns:
         return bool(due)
 
     def _due(self, nodes):
-        ready = {name for name, node in nodes.items() if _is_ready(node)}
+        ready = {name for name, node in nodes.items() if is_ready(node)}
         for pod in self._pods.values():
             if pod["spec"].get("nodeName") in ready:
                 if "deletionTimestamp" in pod["metadata"]:
@@ -130,5 +130,5 @@ class StandIns:
         self._api.create(volume)
 
 
-def _is_ready(node):
+def is_ready(node):
     return any((each["type"], each["status"]) == ("Ready", "True") for each in node["status"]["conditions"])
