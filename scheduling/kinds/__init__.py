@@ -6,6 +6,7 @@ Kinds that belong to an add-on or a hub are in `scheduling.integrations`.
 from typing import Any
 
 from scheduling.kinds import namespace, node, persistent_volume, persistent_volume_claim, pod, storage_class
+from scheduling.kinds.admission_policy import ADMISSION_POLICIES, POLICY_BINDINGS
 from scheduling.kinds.common.kind import Kind
 from scheduling.kinds.controller import CONTROLLER_KINDS
 from scheduling.kinds.deployment import DEPLOYMENTS
@@ -24,6 +25,8 @@ ADMISSION_KINDS: tuple[Kind[Any], ...] = (
     LIMIT_RANGES,
     PRIORITY_CLASSES,
     RUNTIME_CLASSES,
+    ADMISSION_POLICIES,
+    POLICY_BINDINGS,
     RESOURCE_QUOTAS,
 )
 # Each of these is in every snapshot and in the read-only role. It is watched, always or on demand.

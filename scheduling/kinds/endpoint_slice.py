@@ -1,4 +1,4 @@
-"""EndpointSlice. They are read only while a call to a webhook fails, to see its Service come back."""
+"""EndpointSlice. Only those of webhooks' Services are read, to see whether anything answers there."""
 
 from datetime import datetime
 
@@ -6,7 +6,9 @@ from scheduling.kinds.common.kind import Kind
 from scheduling.kinds.common.managed_fields import ManagedMetadata
 from scheduling.kinds.common.meta import Cached, Object
 from scheduling.kinds.common.podspec import Shape
-from scheduling.kinds.event import CREATE_FAILURES
+from scheduling.kinds.webhook_configuration import WEBHOOK_KINDS
+
+_SERVICE_LABEL = "kubernetes.io/service-name"
 
 
 class _Conditions(Shape, frozen=True):
@@ -24,17 +26,15 @@ class EndpointSliceSchema(Object, frozen=True):
 
 
 class EndpointSlice(Cached, frozen=True, kw_only=True):
-    """One that has a ready endpoint."""
-
     service: str  # As `namespace/name`.
-    ready: tuple[str, ...]  # Their addresses.
+    ready: tuple[str, ...]  # The addresses of its ready endpoints.
     changed: datetime
 
 
 def _decode(item: EndpointSliceSchema) -> EndpointSlice | None:
-    service = (item.metadata.labels or {}).get("kubernetes.io/service-name")
+    service = (item.metadata.labels or {}).get(_SERVICE_LABEL)
     ready = sorted(address for each in item.endpoints or () if each.conditions.ready for address in each.addresses)
-    if not (service and ready):
+    if not service:
         return None
     return EndpointSlice(
         service=f"{item.metadata.namespace}/{service}", ready=tuple(ready), changed=item.metadata.written("endpoints")
@@ -48,5 +48,7 @@ ENDPOINT_SLICES = Kind(
     schema=EndpointSliceSchema,
     decode=_decode,
     discovered=False,
-    explains=(CREATE_FAILURES.name,),
+    selected_by=tuple(kind.name for kind in WEBHOOK_KINDS),
+    selected_label=_SERVICE_LABEL,
+    slow_changing=True,
 )

@@ -1,31 +1,13 @@
-"""MutatingWebhookConfiguration and ValidatingWebhookConfiguration. They are read only while a call to one fails."""
+"""MutatingWebhookConfiguration and ValidatingWebhookConfiguration."""
 
 from datetime import datetime
 from functools import partial
 
+from scheduling.kinds.common.admission_rules import Rule, covered_resources
 from scheduling.kinds.common.kind import Kind
 from scheduling.kinds.common.managed_fields import ManagedMetadata
 from scheduling.kinds.common.meta import Cached, Identity, Object
 from scheduling.kinds.common.podspec import LabelSelector, Named, Shape
-from scheduling.kinds.event import CREATE_FAILURES
-
-
-class _Rule(Shape, frozen=True):
-    api_groups: tuple[str, ...] = ()
-    api_versions: tuple[str, ...] = ()
-    operations: tuple[str, ...] = ()
-    resources: tuple[str, ...] = ()
-    scope: str = "*"
-
-    @property
-    def covers_new_pods(self) -> bool:
-        return bool(
-            {"", "*"} & set(self.api_groups)
-            and {"v1", "*"} & set(self.api_versions)
-            and {"CREATE", "*"} & set(self.operations)
-            and {"pods", "pods/*", "*", "*/*"} & set(self.resources)
-            and self.scope != "Cluster"
-        )
 
 
 class _ClientConfig(Shape, frozen=True):
@@ -39,7 +21,7 @@ class _ClientConfig(Shape, frozen=True):
 
 class _Webhook(Named, frozen=True):
     client_config: _ClientConfig = _ClientConfig()
-    rules: tuple[_Rule, ...] = ()
+    rules: tuple[Rule, ...] = ()
     failure_policy: str = "Fail"
     namespace_selector: LabelSelector = LabelSelector()
     object_selector: LabelSelector = LabelSelector()
@@ -52,9 +34,11 @@ class ConfigurationSchema(Object, frozen=True):
 
 
 class Webhook(Cached, frozen=True, kw_only=True):
-    """One that is called for new pods, and refuses them if the call fails."""
+    """One that is called for new pods, their claims or their controllers."""
 
     name: str
+    resources: tuple[str, ...] = ("pods",)
+    fails_closed: bool = True  # A failed call refuses the request.
     address: str = ""  # How the URL begins that the API server calls.
     service: str = ""  # As `namespace/name`. Empty if it is called by URL.
     namespace_selector: LabelSelector = LabelSelector()
@@ -68,6 +52,12 @@ class WebhookConfiguration(Cached, frozen=True, kw_only=True):
     revision: str = ""  # Changes whenever its webhooks do.
     changed: datetime
     webhooks: tuple[Webhook, ...]
+    only_in_manifest: bool = False
+
+    @property
+    def selects(self) -> list[str]:
+        """The names of the Services whose endpoints matter."""
+        return [each.service.partition("/")[2] for each in self.webhooks if each.service and each.fails_closed]
 
 
 def _decode(kind: str, item: ConfigurationSchema) -> WebhookConfiguration | None:
@@ -75,6 +65,8 @@ def _decode(kind: str, item: ConfigurationSchema) -> WebhookConfiguration | None
     webhooks = tuple(
         Webhook(
             name=each.name,
+            resources=resources,
+            fails_closed=each.failure_policy == "Fail",
             address=each.client_config.address,
             service=each.client_config.service.key if each.client_config.service else "",
             namespace_selector=each.namespace_selector,
@@ -82,7 +74,7 @@ def _decode(kind: str, item: ConfigurationSchema) -> WebhookConfiguration | None
             has_match_conditions=bool(each.match_conditions),
         )
         for each in item.webhooks
-        if each.failure_policy == "Fail" and any(rule.covers_new_pods for rule in each.rules)
+        if (resources := covered_resources(each.rules))
     )
     if not webhooks:
         return None
@@ -103,11 +95,10 @@ def _kind(name: str, kind: str) -> Kind[WebhookConfiguration]:
         schema=ConfigurationSchema,
         decode=partial(_decode, kind),
         discovered=False,
-        explains=(CREATE_FAILURES.name,),
+        slow_changing=True,
     )
 
 
-WEBHOOK_KINDS = (
-    _kind("mutating_webhooks", "MutatingWebhookConfiguration"),
-    _kind("validating_webhooks", "ValidatingWebhookConfiguration"),
-)
+MUTATING_WEBHOOKS = _kind("mutating_webhooks", "MutatingWebhookConfiguration")
+VALIDATING_WEBHOOKS = _kind("validating_webhooks", "ValidatingWebhookConfiguration")
+WEBHOOK_KINDS = (MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS)

@@ -57,7 +57,7 @@ class ClusterCache:
             return True
         awaited = [reflector.kind for reflector in self._reflectors.values() if not reflector.settled]
         if self._announced:  # What is read on demand later is no part of the first read.
-            awaited = [kind for kind in awaited if not kind.explains]
+            awaited = [kind for kind in awaited if not (kind.explains or kind.selected_by)]
         return NODES in awaited or PODS in awaited or (bool(awaited) and age < _OPTIONAL_KINDS_GRACE_SECONDS)
 
     @property

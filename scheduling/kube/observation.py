@@ -10,7 +10,7 @@ from scheduling.kinds.common.snapshot import Snapshot
 from scheduling.kinds.member import Member
 from scheduling.kinds.node import NODES
 from scheduling.kinds.pod import PODS
-from scheduling.kube.on_demand import is_needed
+from scheduling.kube.on_demand import is_needed, narrowed
 from scheduling.kube.probe import ProbeResult
 from scheduling.kube.reflector import Reflector
 
@@ -51,7 +51,11 @@ def assemble(probe: ProbeResult, reflectors: Mapping[str, Reflector]) -> Observa
     fresh = {name: reflector.store.contents() for name, reflector in reflectors.items() if name not in problems}
     objects: dict[str, Any] = {}
     for kind in WATCHED_KINDS:
-        if contents := fresh.get(kind.name):
+        if kind.selected_by and not _is_current(kind, reflectors):
+            problems.pop(kind.name, None)
+            unknown = narrowed(kind, reflectors) or any(objects[name] is None for name in kind.selected_by)
+            objects[kind.name] = None if unknown else {}
+        elif contents := fresh.get(kind.name):
             objects[kind.name] = contents.objects
             if kind.all_or_nothing and (odd := contents.unreadable):
                 problems[kind.name] = f"{odd[0].namespace}/{odd[0].name} cannot be decoded"
@@ -69,7 +73,19 @@ def assemble(probe: ProbeResult, reflectors: Mapping[str, Reflector]) -> Observa
         return Observation(failure, None, probe, members, problems, objects)
     unreadable = tuple(each for contents in fresh.values() for each in contents.unreadable)
     forbidden = frozenset(name for name, reflector in reflectors.items() if reflector.forbidden)
+    awaited = frozenset(name for name, held in objects.items() if held is None and name not in problems)
     snapshot = Snapshot(
-        unreadable=unreadable, forbidden=forbidden, api_groups=discovery.groups, version=discovery.version, **objects
+        unreadable=unreadable,
+        forbidden=forbidden,
+        awaited=awaited,
+        api_groups=discovery.groups,
+        version=discovery.version,
+        **objects,
     )
     return Observation("", snapshot, probe, members, problems, objects)
+
+
+def _is_current(kind: Kind[Any], reflectors: Mapping[str, Reflector]) -> bool:
+    """Whether a list has asked for the objects that are selected now."""
+    reflector = reflectors.get(kind.name)
+    return reflector is not None and reflector.settled and reflector.kind == narrowed(kind, reflectors)

@@ -9,13 +9,14 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
+from scheduling.kinds.common.kind import Kind
 from scheduling.kube import loop, resources
 from scheduling.kube.access import hub_problem, review
 from scheduling.kube.client import Client
 from scheduling.kube.config.kubeconfig import Context
 from scheduling.kube.errors import KubeError
 from scheduling.kube.observation import Observation, assemble
-from scheduling.kube.on_demand import is_needed
+from scheduling.kube.on_demand import is_needed, narrowed
 from scheduling.kube.pacing import Intervals
 from scheduling.kube.probe import Discovery, run_probe, server_version
 from scheduling.kube.reflector import Reflector
@@ -81,10 +82,15 @@ async def _observe(client: Client, deadline: float, *, for_simulation: bool) -> 
     reflectors: dict[str, Reflector] = {}
     with suppress(TimeoutError):  # The observation names the lists that have not finished.
         async with asyncio.timeout_at(deadline):
-            while due := [kind for kind in kinds if kind.name not in reflectors and is_needed(kind, reflectors)]:
+            while due := _due(kinds, reflectors):
                 reflectors |= {kind.name: Reflector(kind, client, intervals) for kind in due}
                 await _together(reflectors[kind.name].read_once() for kind in due)
     return assemble(probe, reflectors)
+
+
+def _due(kinds: list[Kind[Any]], reflectors: dict[str, Reflector]) -> list[Kind[Any]]:
+    unread = (narrowed(kind, reflectors) for kind in kinds if kind.name not in reflectors)
+    return [kind for kind in unread if kind and is_needed(kind, reflectors)]
 
 
 async def _review(client: Client, deadline: float) -> Access:

@@ -41,10 +41,10 @@ def failing_webhooks(
     refused = list(refused)
     names = {each.failure.webhook for each in refused}
     candidates = [
-        _with_scope(configuration, webhook, namespaces)
+        with_scope(configuration, webhook, namespaces)
         for configuration in configurations
         for webhook in configuration.webhooks
-        if webhook.name in names
+        if webhook.name in names and webhook.fails_closed and "pods" in webhook.resources
     ]
     for each in refused:
         if culprit := _culprit(each, candidates):
@@ -63,7 +63,7 @@ def _culprit(refused: RefusedController, candidates: list[FailingWebhook]) -> Fa
     return min(addressed or named, key=lambda each: (each.covers_most, each.key), default=None)
 
 
-def _with_scope(
+def with_scope(
     configuration: WebhookConfiguration, webhook: Webhook, namespaces: Mapping[str, Namespace]
 ) -> FailingWebhook:
     selector = flattened(webhook.namespace_selector)

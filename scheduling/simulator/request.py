@@ -7,6 +7,7 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
+from scheduling.kinds.admission_policy import ADMISSION_POLICIES, POLICY_BINDINGS
 from scheduling.kinds.common.kind import Kind
 from scheduling.kinds.limit_range import LIMIT_RANGES
 from scheduling.kinds.namespace import NAMESPACES, Namespace
@@ -14,6 +15,7 @@ from scheduling.kinds.priority_class import PRIORITY_CLASSES
 from scheduling.kinds.resource_quota import RESOURCE_QUOTAS, ResourceQuota
 from scheduling.kinds.runtime_class import RUNTIME_CLASSES
 from scheduling.kinds.service_account import SERVICE_ACCOUNTS
+from scheduling.kinds.webhook_configuration import MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS, WebhookConfiguration
 from scheduling.rules.checkpoints import checkpoint
 from scheduling.rules.usage import ClusterUsage
 from scheduling.simulator.podset import PodSet
@@ -35,11 +37,15 @@ def _apply_namespace(old: Namespace | None, new: Namespace) -> Namespace:
     labels = (old.labels if old else {}) | new.labels | {"kubernetes.io/metadata.name": new.name}
     # Applying leaves the annotations that the manifest does not give, and does not stop a deletion.
     kept = {name: getattr(new, name) or getattr(old or new, name) for name in new.__struct_fields__}
-    return Namespace(**kept | {"labels": labels})
+    return msgspec.structs.replace(new, **kept | {"labels": labels})
 
 
 def _apply_quota(old: ResourceQuota | None, new: ResourceQuota) -> ResourceQuota:
     return msgspec.structs.replace(new, used=old.used) if old and old.scopes == new.scopes else new
+
+
+def _apply_webhooks(old: WebhookConfiguration | None, new: WebhookConfiguration) -> WebhookConfiguration:
+    return old if old and old.webhooks == new.webhooks else msgspec.structs.replace(new, only_in_manifest=True)
 
 
 # By the `kind` that a manifest gives.
@@ -50,6 +56,10 @@ APPLIED_KINDS: dict[str, AppliedKind[Any]] = {
     "ResourceQuota": AppliedKind(RESOURCE_QUOTAS, namespaced=True, apply=_apply_quota),
     "PriorityClass": AppliedKind(PRIORITY_CLASSES),
     "RuntimeClass": AppliedKind(RUNTIME_CLASSES),
+    "MutatingWebhookConfiguration": AppliedKind(MUTATING_WEBHOOKS, apply=_apply_webhooks),
+    "ValidatingWebhookConfiguration": AppliedKind(VALIDATING_WEBHOOKS, apply=_apply_webhooks),
+    "ValidatingAdmissionPolicy": AppliedKind(ADMISSION_POLICIES),
+    "ValidatingAdmissionPolicyBinding": AppliedKind(POLICY_BINDINGS),
 }
 
 

@@ -4,8 +4,6 @@ from msgspec import Struct
 
 from scheduling.kinds.common.podspec import Labels
 
-LATEST = 10**6  # As a minor version of Kubernetes.
-
 
 class Violation(Struct, frozen=True, omit_defaults=True):
     """A rule of the Pod Security Standards that a template breaks."""

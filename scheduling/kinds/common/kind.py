@@ -33,11 +33,16 @@ class Kind(Generic[T]):
     field_selector: str = ""  # Has the server leave out the objects that we do not need.
     # Names of kinds. If there are any, this kind is read only while an object of one of them is `stuck`.
     explains: tuple[str, ...] = ()
+    # Names of kinds. If there are any, we read only the objects whose `selected_label` one of theirs `selects`.
+    selected_by: tuple[str, ...] = ()
+    selected_label: str = ""
+    label_selector: str = ""  # Follows from those two.
 
     @property
     def selection(self) -> dict[str, str]:
         """The query that every list and watch carries."""
-        return {"fieldSelector": self.field_selector} if self.field_selector else {}
+        selectors = {"fieldSelector": self.field_selector, "labelSelector": self.label_selector}
+        return {name: selector for name, selector in selectors.items() if selector}
 
     @property
     def prefix(self) -> str:

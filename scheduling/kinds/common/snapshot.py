@@ -23,6 +23,7 @@ class Snapshot:
         api_groups: frozenset[str] = frozenset(),
         version: str = "",
         forbidden: frozenset[str] = frozenset(),
+        awaited: frozenset[str] = frozenset(),
         **others: Mapping[str, Any] | None,
     ) -> None:
         """`others` has the objects of each further kind, under the kind's name."""
@@ -32,6 +33,7 @@ class Snapshot:
         self.api_groups = api_groups
         self.version = version  # The API server's, such as "v1.34.1". Empty if it does not say.
         self.forbidden = forbidden  # The names of the kinds that we have no right to read.
+        self.awaited = awaited  # Of those whose reading has yet to begin or end, and has not failed.
         self._by_kind = {"nodes": nodes, "pods": pods, **others}
 
     def __eq__(self, other: object) -> bool:
@@ -55,7 +57,7 @@ class Snapshot:
         """A quick test, for snapshots from one cache: it hands out the same mapping until something changes."""
         if (self.unreadable, self.api_groups, self.version) != (other.unreadable, other.api_groups, other.version):
             return False
-        if self.forbidden != other.forbidden:
+        if (self.forbidden, self.awaited) != (other.forbidden, other.awaited):
             return False
         names = self._by_kind.keys() | other._by_kind.keys()
         pairs = ((self._by_kind.get(name, {}), other._by_kind.get(name, {})) for name in names)

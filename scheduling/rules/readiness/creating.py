@@ -81,7 +81,7 @@ def _while_unread(inputs: CheckInputs, before: Mapping[str, _Tracked]) -> list[C
 
 def _track(failing: FailingWebhook, snapshot: Snapshot, before: _Tracked | None) -> _Tracked:
     configuration, service = failing.configuration, failing.webhook.service
-    slices = [each for each in (snapshot.of(ENDPOINT_SLICES) or {}).values() if each.service == service]
+    slices = [each for each in (snapshot.of(ENDPOINT_SLICES) or {}).values() if each.service == service and each.ready]
     endpoints = _ready(slices)
     last_refusal = max(each.failure.last_seen for each in failing.refused)
     if before is None:  # We did not see what changed, so any write may have been the repair.

@@ -1,16 +1,12 @@
 """PodSecurity: the level that a namespace enforces. `manifests/pod_security.py` finds what a template breaks."""
 
-import re
-
 from msgspec.structs import replace
 
 from scheduling.rules.text import join_and
-from scheduling.simulator.admission.base import Admission, Fix
+from scheduling.simulator.admission.base import Admission, Fix, minor_version
 from scheduling.simulator.results import Cause
-from scheduling.simulator.template import LATEST
 
 _LABEL = "pod-security.kubernetes.io/enforce"
-_VERSION = re.compile(r"v1\.([0-9]{1,6})")
 
 
 def validate(admission: Admission) -> None:
@@ -26,7 +22,7 @@ def validate(admission: Admission) -> None:
         admission.caveat(sentence, voids_yes=known is None or known.uid != pod_set.pod_uid)
         return
     # A server knows no rules that are newer than itself.
-    minor = min(_minor(labels.get(f"{_LABEL}-version", "")), _minor(admission.state.snapshot.version))
+    minor = min(minor_version(labels.get(f"{_LABEL}-version", "")), minor_version(admission.state.snapshot.version))
     broken = [each for each in pod_set.template.violations if each.applies(level, minor)]
     if not broken:
         return
@@ -37,7 +33,3 @@ def validate(admission: Admission) -> None:
     if not all(each.restricted for each in broken):
         fix = Fix(f"Label the namespace {_LABEL}=privileged if it needs such access", meeting, in_cluster=True)
     admission.refuse(Cause.POD_SECURITY, f"{enforces}, which requires {demands}.", fix)
-
-
-def _minor(version: str) -> int:
-    return int(found[1]) if (found := _VERSION.match(version)) else LATEST

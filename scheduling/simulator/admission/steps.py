@@ -8,15 +8,19 @@ from scheduling.kinds.common.podspec import PodSpec
 from scheduling.kinds.common.requests import pod_requests
 from scheduling.simulator.admission import (
     defaults,
+    injection,
     limit_range,
     namespace_lifecycle,
     node_selector,
+    old_servers,
     pod_security,
+    policies,
     priority_class,
     queueing,
     resource_quota,
     runtime_class,
     service_account,
+    webhooks,
 )
 from scheduling.simulator.admission.base import Admission
 from scheduling.simulator.podset import PodSet
@@ -25,14 +29,18 @@ from scheduling.simulator.state.cluster import ClusterState
 # In the API server's order: those that change the pod, and then those that only judge it. Advice is tried on a pod that
 # was admitted before, so a step must not change its own result.
 STEPS: tuple[Callable[[Admission], None], ...] = (
+    old_servers.admit,
     namespace_lifecycle.admit,
     limit_range.admit,
     service_account.admit,
     node_selector.admit,
     priority_class.admit,
     runtime_class.admit,
+    injection.admit,
     limit_range.validate,
     pod_security.validate,
+    policies.validate,
+    webhooks.validate,
     resource_quota.validate,
     queueing.validate,
 )
