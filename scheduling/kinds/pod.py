@@ -76,7 +76,7 @@ class Pod(Cached, frozen=True, kw_only=True):
     @property
     def resource_spec(self) -> PodSpec:
         """Only its containers' names, requests and limits, its own resources and its overhead."""
-        return _unpacked(self.packed_resources)
+        return unpack_resources(self.packed_resources)
 
     @property
     def claim_names(self) -> list[str]:
@@ -132,7 +132,7 @@ def pack_resources(spec: PodSpec) -> bytes:
 
 
 @lru_cache(256)
-def _unpacked(packed: bytes) -> PodSpec:
+def unpack_resources(packed: bytes) -> PodSpec:
     return _decode_spec(packed) if packed else PodSpec()
 
 

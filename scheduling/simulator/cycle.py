@@ -1,9 +1,10 @@
 """Runs the filters for one pod set, and keeps their results current as its replicas are placed."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from scheduling.integrations import INTEGRATIONS
+from scheduling.kinds.pod import Pod
 from scheduling.rules.checkpoints import checkpoint
 from scheduling.simulator.caveats import Caveat, cluster_caveats, pod_caveats
 from scheduling.simulator.filters import FILTERS
@@ -43,7 +44,10 @@ class SchedulingCycle:
         self.pod_set = pod_set
         self.placed = placed  # With those of earlier cycles.
         self.placements: Counter[int] = Counter()  # This cycle's replicas, by node.
+        self.unbound: Counter[int] = Counter()  # Those of them that are not among the state's pods yet.
+        self.among = state.nodes.all  # A caller may narrow where replicas go. The filters judge all nodes even so.
         self.filters = run_filters(state, pod_set, filters, placed)
+        self._reviewers = [each for each in self.filters if each.reviews]
 
     @property
     def rejection(self) -> Diagnosis | None:
@@ -66,14 +70,34 @@ class SchedulingCycle:
         checkpoint()
         self.placed += 1
         self.placements[position] += 1
+        self.unbound[position] += 1
         for each in self.filters:
             each.reserve(position)
             each.blocked = each.filter()
 
+    def review(self, *, preempting: bool = False) -> None:
+        """Show the filters that ask for it where the others would let the next replica go."""
+        for each in self._reviewers:
+            refused = [
+                other.unresolvable() if preempting else other.blocked for other in self.filters if other is not each
+            ]
+            each.review(self.among & ~union(refused))
+
+    def evict(self, position: int, pods: Sequence[Pod], replicas: Sequence[PodSet]) -> None:
+        """Take pods off a node, and judge the nodes again. The last of them stand for these placed replicas."""
+        self.bind()
+        self.state.remove_pods(pods[: len(pods) - len(replicas)])
+        for pod_set in replicas:
+            self.state.remove_replica(pod_set, position)
+        for each in self.filters:
+            each.release(position, pods)
+            each.blocked = each.filter()
+
     def bind(self) -> None:
-        """End the cycle: add its replicas to the state's pods, so that later cycles count them."""
-        if self.placements:
-            self.state.pods.add_replicas(self.pod_set, self.placements)
+        """Add the replicas so far to the state's pods, so that other cycles count them."""
+        if self.unbound:
+            self.state.pods.add_replicas(self.pod_set, self.unbound)
+            self.unbound = Counter()
 
     def caveats(self) -> list[Caveat]:
         return [

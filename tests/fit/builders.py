@@ -102,6 +102,10 @@ KINDS = {
     "Claim": "claims",
     "Volume": "volumes",
     "StorageClass": "storage_classes",
+    "CSINode": "csi_nodes",
+    "CSIDriver": "csi_drivers",
+    "StorageCapacity": "storage_capacities",
+    "DisruptionBudget": "disruption_budgets",
     "Namespace": "namespaces",
     "Reservation": "reservations",
 }

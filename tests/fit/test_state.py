@@ -15,7 +15,7 @@ from scheduling.kinds.storage_class import STORAGE_CLASSES
 from scheduling.simulator.admission.steps import admit
 from scheduling.simulator.cycle import SchedulingCycle
 from scheduling.simulator.diagnosis import diagnose, near_miss
-from scheduling.simulator.scoring import NodeSelection
+from scheduling.simulator.scoring import NodeResources, Scoring
 from scheduling.simulator.state.cluster import ClusterState
 from scheduling.simulator.state.nodesets import members
 from tests.fit.builders import (
@@ -54,10 +54,11 @@ def answers(state, pod_sets):
         cycle = SchedulingCycle(state, admit(state, pod_set).pod_set)
         refusing = members(state.nodes.all & ~cycle.passing)
         found += [names(cycle.passing), sorted(near_miss(cycle, position).sentence for position in refusing)]
-        selection = NodeSelection(cycle)
+        scoring = Scoring(cycle, NodeResources(state))
         while cycle.placed < 3 and cycle.passing:
-            position = selection.select(cycle.passing)
+            position = state.nodes.positions[min(names(scoring.best(cycle.passing)))]
             cycle.reserve(position)
+            scoring.reserve(position)
             found.append(state.nodes[position].name)
         cycle.bind()
         following = SchedulingCycle(state, cycle.pod_set, cycle.placed)

@@ -4,7 +4,7 @@ koord-scheduler gives a pod what nobody reserved, and one reservation that the p
 see reservations, and may use their room.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from scheduling.integrations.koordinator.reservation import RESERVATIONS
 from scheduling.integrations.koordinator.reserved_room import ReservationState, ReservedRoom, Tier
@@ -57,6 +57,14 @@ class ReservationAwareFit(NodeResourcesFit):
         super().reserve(position)
         if rooms and not self._sees_reservations and self._lacking(self._index.unreserved(position)):
             self.avoided |= 1 << position
+
+    def release(self, position: int, pods: Sequence[Pod]) -> None:
+        if not self._index.nodes:
+            super().release(position, pods)
+            return
+        allocated, intruded = self._allocated, self._intruded
+        self.pre_filter()  # What is reserved depends on which pods there are.
+        self._allocated, self._intruded = allocated, intruded
 
     def caveats(self) -> Iterator[Caveat]:
         if self.pod_set.spec.scheduler_name != KOORD_SCHEDULER:

@@ -1,10 +1,10 @@
 """What a filter must do, and what it may add to an answer."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from scheduling.kinds.common.podspec import PodSpec
 from scheduling.kinds.pod import Pod
@@ -34,6 +34,13 @@ class Remedy:
     cost: Cost
 
 
+class Excess(NamedTuple):
+    """Something of which a node has too much for a pod, and how much of it would go with each of some other pods."""
+
+    amount: int
+    shares: Sequence[int]
+
+
 class Filter(ABC):
     """Judges all nodes at once for the next replica of one pod set. Each scheduling cycle makes its own instances."""
 
@@ -42,6 +49,10 @@ class Filter(ABC):
     selects_nodes: ClassVar[bool] = False
     # A node that passes it "has room".
     checks_room: ClassVar[bool] = False
+    # Only the pods on a node can change its verdict, and it is the same for every replica.
+    node_local: ClassVar[bool] = False
+    # It has a `review`.
+    reviews: ClassVar[bool] = False
 
     blocked: NodeSet = 0  # The last result of `filter`.
     rejection: Diagnosis | None = None  # Set it to refuse the pod whatever the node.
@@ -76,6 +87,20 @@ class Filter(ABC):
 
     def reserve(self, position: int) -> None:  # noqa: B027
         """Account for a replica that was placed on this node."""
+
+    def review(self, choices: NodeSet) -> None:  # noqa: B027
+        """Note for `caveats` what could go wrong, given that the other filters let a replica go to these nodes."""
+
+    def unresolvable(self) -> NodeSet:
+        """The nodes that refuse the next replica whichever of their pods are evicted. It may miss some."""
+        return self.state.nodes.all if self.rejection else self.blocked
+
+    def excess(self, position: int, pods: Sequence[Pod]) -> Iterable[Excess] | None:
+        """What must go from a node that is not unresolvable. None if it would refuse once all these pods had gone."""
+        return ()
+
+    def release(self, position: int, pods: Sequence[Pod]) -> None:  # noqa: B027
+        """Account for pods that were evicted from this node. The state has all replicas, and no longer those pods."""
 
     def caveats(self) -> Iterable[Caveat]:
         """What this filter could not check."""

@@ -10,6 +10,7 @@ from scheduling.simulator.state.nodesets import NodeSet, has
 
 class NodeAffinity(Filter):
     cause = Cause.SELECTOR
+    node_local = True
     selects_nodes = True
 
     def pre_filter(self) -> bool:

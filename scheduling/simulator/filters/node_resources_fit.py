@@ -1,23 +1,26 @@
 """Refuses nodes that have less free than the pod requests."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
 from scheduling.kinds.common.quantities import Amounts, format_quantity
+from scheduling.kinds.pod import Pod
 from scheduling.rules.text import join_and
-from scheduling.simulator.filters.base import Cost, Filter, Remedy
+from scheduling.simulator.filters.base import Cost, Excess, Filter, Remedy
 from scheduling.simulator.results import Cause
 from scheduling.simulator.state.nodesets import NodesByAmount, NodeSet, union
 
 
 class NodeResourcesFit(Filter):
     cause = Cause.RESOURCES
+    node_local = True
     checks_room = True
 
     def pre_filter(self) -> bool:
         self._requests = {name: amount for name, amount in sorted(self.pod_set.requests.items()) if amount > 0}
         self.short = self._find_short()  # For each resource, the nodes that lack it.
+        self._too_small: NodeSet | None = None
         return True
 
     def filter(self) -> NodeSet:
@@ -41,6 +44,18 @@ class NodeResourcesFit(Filter):
 
     def reserve(self, position: int) -> None:
         self.state.free.take(position, self._requests)
+        self._recheck(position)
+
+    def unresolvable(self) -> NodeSet:
+        if self._too_small is None:
+            self._too_small = self.state.too_small_to_preempt_on(self._requests, self.pod_set.spec.priority)
+        return self._too_small
+
+    def excess(self, position: int, pods: Sequence[Pod]) -> list[Excess]:
+        lacking = self._lacking(self.available(position))
+        return [Excess(lack, [pod.requests.get(name, 0) for pod in pods]) for name, lack in lacking.items()]
+
+    def release(self, position: int, pods: Sequence[Pod]) -> None:
         self._recheck(position)
 
     def closest(self, among: NodeSet) -> int:

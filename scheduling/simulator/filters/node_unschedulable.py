@@ -11,6 +11,7 @@ _CORDON = Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule")
 
 class NodeUnschedulable(Filter):
     cause = Cause.CORDON
+    node_local = True
 
     def pre_filter(self) -> bool:
         return bool(self.state.nodes.cordoned) and not tolerated(_CORDON, self.pod_set.spec.tolerations)

@@ -1,33 +1,30 @@
 """Refuses nodes on which the pod would break a topology spread constraint."""
 
 from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
 
-from scheduling.kinds.common.podspec import PodSpec, Requirement, SpreadConstraint
-from scheduling.rules.selectors import equalities, flattened, label_keys, matches
+from scheduling.kinds.common.podspec import PodSpec, SpreadConstraint
+from scheduling.kinds.pod import Pod
+from scheduling.rules.selectors import label_keys, matches
 from scheduling.rules.text import join_and, pluralize
-from scheduling.simulator.constraints import hard_constraints
-from scheduling.simulator.filters.base import Filter, PodSignature, labels_signature
+from scheduling.simulator.constraints import hard_constraints, spread_selector
+from scheduling.simulator.filters.base import Excess, Filter, PodSignature, labels_signature
 from scheduling.simulator.podset import PodSet
 from scheduling.simulator.results import Cause
 from scheduling.simulator.state.cluster import ClusterState
-from scheduling.simulator.state.nodesets import NodeSet, has, union
+from scheduling.simulator.state.nodesets import NodeSet, has, set_of, union
 
 
 class PodTopologySpread(Filter):
     cause = Cause.SPREAD
 
     def pre_filter(self) -> bool:
-        spec, nodes = self.pod_set.spec, self.state.nodes
-        constraints = hard_constraints(spec)
-        labelled = nodes.meeting_all(Requirement(each.topology_key, "Exists") for each in constraints)
-        self._skews = []
-        for constraint in constraints:
-            eligible = labelled
-            if constraint.node_affinity_policy != "Ignore":
-                eligible &= nodes.selected_by(spec)
-            if constraint.node_taints_policy == "Honor":
-                eligible &= ~union(nodes.untolerated(spec).values())
-            self._skews.append(_Skew(self.state, self.pod_set, constraint, eligible))
+        constraints = hard_constraints(self.pod_set.spec)
+        self._skews = [
+            _Skew(self.state, self.pod_set, each, self.state.nodes.counted_for(self.pod_set.spec, each, constraints))
+            for each in constraints
+        ]
         return bool(constraints)
 
     def filter(self) -> NodeSet:
@@ -42,6 +39,16 @@ class PodTopologySpread(Filter):
     def reserve(self, position: int) -> None:
         for each in self._skews:
             each.add(position)
+
+    def unresolvable(self) -> NodeSet:
+        return union([each.blocked & ~each.hosts for each in self._skews])
+
+    def excess(self, position: int, pods: Sequence[Pod]) -> list[Excess]:
+        return [each.excess(position, pods) for each in self._skews if has(each.blocked, position)]
+
+    def release(self, position: int, pods: Sequence[Pod]) -> None:
+        if any(each.counts(pod) for each in self._skews for pod in pods):
+            self.pre_filter()
 
     @classmethod
     def signature(cls, state: ClusterState, spec: PodSpec) -> PodSignature | None:
@@ -66,20 +73,19 @@ class _Skew:
         in_use = (1 for nodes in self._domains.values() if nodes & eligible)
         self._too_few_domains = least > 1 and (self._alone or sum(in_use) < least)
 
-        selector = flattened(constraint.label_selector)
-        if selector is not None:  # The API server merges these since 1.34; before, only the scheduler did.
-            own = pod_set.labels
-            selector += equalities({key: own[key] for key in constraint.match_label_keys if key in own})
+        selector = spread_selector(constraint, pod_set.labels)
         if self._alone and not self._too_few_domains:  # The only domain is also the lowest: there is no skew.
             selector = None
         self._itself = int(matches(selector, pod_set.labels))
         self._counts_replicas = bool(selector and self._itself)
 
         self._counts: Counter[str] = Counter()
-        if selector:  # An empty selector matches the pod itself, yet the scheduler counts no others.
-            for position, pods in state.pods.matching(pod_set.namespace, selector, terminating=False).items():
-                if has(eligible, position):
-                    self._counts[self._domain_of(position)] += pods
+        # An empty selector matches the pod itself, yet the scheduler counts no others.
+        self._namespace, self._selector = pod_set.namespace, selector or None
+        self._matching = state.pods.matching(self._namespace, self._selector, terminating=False)
+        for position, pods in self._matching.items():
+            if has(eligible, position):
+                self._counts[self._domain_of(position)] += pods
         self._levels: dict[int, NodeSet] = {}  # The nodes whose domain has so many.
         for value, count in self._counts.items():
             self._levels[count] = self._levels.get(count, 0) | self._members(value)
@@ -97,6 +103,17 @@ class _Skew:
         if not self._levels[count]:
             del self._levels[count]
         self._update()
+
+    @cached_property
+    def hosts(self) -> NodeSet:
+        """The nodes with pods that it counted at the start."""
+        return set_of(self._matching) & self._eligible
+
+    def counts(self, pod: Pod) -> bool:
+        return pod.namespace == self._namespace and not pod.deletion_deadline and matches(self._selector, pod.labels)
+
+    def excess(self, position: int, pods: Sequence[Pod]) -> Excess:
+        return Excess(self._counts[self._domain_of(position)] - self._most, [self.counts(pod) for pod in pods])
 
     def obstacle(self, position: int) -> str:
         value = self._nodes[position].labels.get(self.key)
@@ -120,5 +137,5 @@ class _Skew:
     def _update(self) -> None:
         in_use = (count for count, nodes in self._levels.items() if nodes & self._eligible)
         self._lowest = 0 if self._too_few_domains else min(in_use, default=0)
-        most = self._lowest + self._max_skew - self._itself
+        self._most = most = self._lowest + self._max_skew - self._itself
         self.blocked = self._unlabelled | union(nodes for count, nodes in self._levels.items() if count > most)

@@ -24,6 +24,7 @@ _LIFECYCLE_TAINTS = (
 
 class TaintToleration(Filter):
     cause = Cause.TAINTS
+    node_local = True
 
     def pre_filter(self) -> bool:
         self._untolerated = self.state.nodes.untolerated(self.pod_set.spec)

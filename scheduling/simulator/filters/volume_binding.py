@@ -1,38 +1,34 @@
 """Refuses nodes from which the pod's claims cannot be bound or reached. An unusable claim refuses the pod outright.
 
-It also covers the scheduler's VolumeRestrictions and VolumeZone plugins.
+It also covers the scheduler's VolumeZone plugin, and records each replica's volumes for the filters that follow.
 """
 
 from collections.abc import Iterator
 from dataclasses import replace
 
-from scheduling.kinds.persistent_volume import VOLUMES, Volume
-from scheduling.kinds.persistent_volume_claim import CLAIMS, Claim
-from scheduling.kinds.storage_class import STORAGE_CLASSES
+from scheduling.kinds.csi import CSI_DRIVERS, STORAGE_CAPACITIES
+from scheduling.kinds.persistent_volume import Volume
+from scheduling.kinds.persistent_volume_claim import Claim
 from scheduling.rules.selectors import flattened
-from scheduling.simulator.caveats import Caveat
-from scheduling.simulator.filters.base import Filter
+from scheduling.rules.text import first_few
+from scheduling.simulator.caveats import Caveat, unread_caveats
+from scheduling.simulator.filters.volume_filter import VolumeFilter
 from scheduling.simulator.podset import NewClaim
 from scheduling.simulator.results import Cause, Diagnosis
 from scheduling.simulator.state.nodesets import NodeSet, has
 from scheduling.simulator.state.storage import VolumeMatch, VolumeRequest, big_enough
 
-_ONE_POD = "ReadWriteOncePod"
 
+class VolumeBinding(VolumeFilter):
+    reviews = True
 
-class VolumeBinding(Filter):
-    cause = Cause.VOLUMES
-    selects_nodes = True
-
-    def pre_filter(self) -> bool:
-        new, sources = self.pod_set.new_claims, (each.persistent_volume_claim for each in self.pod_set.spec.volumes)
-        self._shared: dict[str, NewClaim | None] = {source.claim_name: None for source in sources if source}
-        if not (self._shared or new):
+    def prepare(self) -> bool:
+        if not (self.shared or self.templates):
             return False
-        self._shared |= {claim.name: claim for claim in new if not claim.per_replica}
-        self._templates = [claim for claim in new if claim.per_replica]
-        self._ordinal = self.pod_set.first_ordinal + self.placed_before
-        self._unchecked: set[str] = set()
+        self._caveats: set[Caveat] = set()
+        self._without_driver: dict[str, NodeSet] = {}  # Nodes that a replica could have been bound to.
+        self._domains: dict[str, list[NodeSet]] = {}  # By driver.
+        self._provisions = False
         self._check_claims()
         return True
 
@@ -48,61 +44,99 @@ class VolumeBinding(Filter):
     def describe(self, among: NodeSet) -> str:
         return " or ".join(text for text, nodes in self._limits.items() if among & ~nodes)
 
+    def review(self, choices: NodeSet) -> None:
+        choices &= ~self.blocked
+        for driver in filter(None, self._drivers.values()):
+            if missing := choices & self.state.mounts.installed(driver).missing:
+                self._without_driver[driver] = self._without_driver.get(driver, 0) | missing
+        for name, places in self._bound_early.items():
+            if not all(nodes & choices for nodes in places):
+                sentence = f"Claim {name} is bound before its pod is scheduled, maybe where the pod cannot run."
+                self._caveats.add(Caveat(sentence, voids_yes=True))
+
     def reserve(self, position: int) -> None:
-        if not (self._templates or self._matches or self._exclusive):
-            return
-        storage = self.state.storage
         for name, match in self._matches.items():
-            volume = match.volume_for(position)
-            if volume:
-                storage.take(volume)
-            elif name in self._shared:
-                self._unchecked.add(f"Where the volume of claim {name} can be attached is not known until it is made.")
-            storage.assumed[self._key(name)] = storage.volumes[volume] if volume else match.nodes
-        self.state.pods.mount(self._exclusive)
-        self._ordinal += 1
-        self._check_claims()
+            self._assume(name, match, position)
+        for name, driver in self._drivers.items():
+            self.state.storage.assumed_drivers.setdefault(self.key(name), driver)
+            self.state.mounts.change(self.key(name), self.state.storage.driver_of(self.key(name)), position, 1)
+        self.ordinal += 1
+        if self.templates or self._matches:
+            self._check_claims()
 
     def caveats(self) -> Iterator[Caveat]:
-        yield from map(Caveat, sorted(self._unchecked))
-        if self._unread:
+        yield from sorted(self._caveats, key=lambda caveat: caveat.sentence)
+        for driver, nodes in self._without_driver.items():
+            names = first_few(self.state.nodes.names(nodes))
+            sentence = f"The scheduler may bind {self.pod_set.title} to nodes that lack the driver {driver}: {names}."
+            yield Caveat(sentence, voids_yes=True)
+        if self.unread:
             yield Caveat("Claims, volumes or storage classes cannot be read.", voids_yes=True)
-        else:
-            yield Caveat("Limits on volumes for each node, and the storage system's capacity, are not checked.")
+        elif self._provisions:
+            yield from unread_caveats(self.state.snapshot, CSI_DRIVERS)
+            if any(each.publishes_capacity for each in self.state.storage.drivers.values()):
+                yield from unread_caveats(self.state.snapshot, STORAGE_CAPACITIES)
+
+    def _assume(self, name: str, match: VolumeMatch, position: int) -> None:
+        storage, key, driver = self.state.storage, self.key(name), self._drivers[name]
+        if volume := match.volume_for(position):
+            storage.take(volume)
+            storage.assumed[key], storage.assumed_drivers[key] = storage.volumes[volume], storage.volumes[volume].driver
+            return
+        request = self._requests[name]
+        if not storage.provision(request, position):
+            sentence = f"The new volumes may need more than the capacity that class {request.storage_class} has left."
+            self._caveats.add(Caveat(sentence, voids_yes=True))
+        domain = next((nodes for nodes in self._domains_of(driver) if has(nodes, position)), None)
+        if domain is None and name in self.shared:
+            self._caveats.add(
+                Caveat(f"Where the volume of claim {name} can be attached is not known until it is made.")
+            )
+        storage.assumed[key] = domain or match.nodes
+
+    def _domains_of(self, driver: str) -> list[NodeSet]:
+        """The sets of nodes that can share a new volume of this driver. There are none if its nodes do not say."""
+        if driver not in self._domains:
+            found: dict[tuple[str | None, ...], NodeSet] = {}
+            for position, each in self.state.mounts.installed(driver).on.items():
+                values = tuple(map(self.state.nodes[position].labels.get, each.topology_keys or ()))
+                found[values] = found.get(values, 0) | 1 << position
+            self._domains[driver] = list(found.values())
+        return self._domains[driver]
 
     def _check_claims(self) -> None:
         """For the next replica."""
-        self.rejection = None
+        self.rejection, self.avoided = None, 0
         self._limits: dict[str, NodeSet] = {}
         self._requests: dict[str, VolumeRequest] = {}
-        self._exclusive: list[str] = []
-        claims = self._shared | {f"{claim.name}-{self._ordinal}": claim for claim in self._templates}
-        snapshot = self.state.snapshot
-        # A kind that we cannot read says nothing about what exists.
-        self._unread = None in (snapshot.of(CLAIMS), snapshot.of(VOLUMES), snapshot.of(STORAGE_CLASSES))
-        for name, new in () if self._unread else claims.items():
+        # Claims that are bound with no regard to their pod, each with the nodes of every volume that it may get.
+        self._bound_early: dict[str, list[NodeSet]] = {}
+        claims, storage = self.claims(), self.state.storage
+        self._drivers = {name: self.driver_of(name, new) for name, new in claims.items()}
+        for name, new in claims.items():
             self._add(name, new)
-        found = self.state.storage.match(list(self._requests.values())) if self._requests else []
+        found = storage.match(list(self._requests.values())) if self._requests else []
         self._matches: dict[str, VolumeMatch] = dict(zip(self._requests, found, strict=True))
         for name, match in self._matches.items():
+            request = self._requests[name]
             self._limits[f"lacks a volume for claim {name}"] = match.nodes
+            self._provisions |= bool(storage.driver_of_class(request.storage_class))
+            self.avoided |= storage.used_up(request.storage_class, request.size)
 
     def _add(self, name: str, new: NewClaim | None) -> None:
-        key, snapshot = self._key(name), self.state.snapshot
-        claim = (snapshot.of(CLAIMS) or {}).get(key)
-        wanted = claim or new
+        storage, key = self.state.storage, self.key(name)
+        wanted = storage.claims.get(key, new)
         if wanted is None:
             self._absent("persistentvolumeclaims", name, Cause.MISSING_CLAIM, f"The claim {name} does not exist.")
-            return
-        if _ONE_POD in wanted.access_modes:
-            self._exclusive.append(key)
-            if self.state.pods.is_mounted(key):
-                self._refuse(f"The claim {name} is {_ONE_POD}, and another pod has it.")
-        if (assumed := self.state.storage.assumed.get(key)) is not None:
-            reach = self.state.storage.reach(assumed) if isinstance(assumed, Volume) else assumed
+        elif (assumed := storage.assumed.get(key)) is not None:
+            reach = storage.reach(assumed) if isinstance(assumed, Volume) else assumed
             self._limits[f"cannot reach the volume of claim {name}"] = reach
         elif isinstance(wanted, Claim):
             self._add_existing(wanted)
+        elif wanted.provided:
+            self._caveats.add(
+                Caveat(f"The manifest provides the volume or class of claim {wanted.name}: it is not checked.")
+            )
         else:
             self._add_new(name, wanted)
 
@@ -111,12 +145,7 @@ class VolumeBinding(Filter):
         if claim.deleting:
             self._refuse(f"The claim {claim.name} is being deleted.")
         elif claim.volume and claim.bind_completed:
-            if volume := storage.volumes.get(claim.volume):
-                reach = storage.reach(volume) & storage.zone(volume)
-                self._limits[f"cannot reach the volume of claim {claim.name}"] = reach
-            else:
-                sentence = f"The volume {claim.volume} of claim {claim.name} does not exist."
-                self._absent("persistentvolumes", claim.volume, Cause.UNUSABLE_CLAIM, sentence)
+            self._add_volume(claim.name, claim.volume)
         elif (storage_class := storage.classes.get(claim.storage_class)) is None and claim.storage_class:
             sentence = f"The claim {claim.name} is not bound, and its class {claim.storage_class} does not exist."
             self._absent("storageclasses", claim.storage_class, Cause.UNUSABLE_CLAIM, sentence)
@@ -125,19 +154,33 @@ class VolumeBinding(Filter):
         else:
             self._request(claim.name, claim, claim.storage_class, claim.selected_node)
 
-    def _add_new(self, name: str, claim: NewClaim) -> None:
-        if claim.provided:
-            self._unchecked.add(f"The manifest provides the volume or class of claim {claim.name}: it is not checked.")
-            return
+    def _add_volume(self, name: str, volume_name: str) -> Volume | None:
         storage = self.state.storage
-        class_name = storage.default_class if claim.storage_class is None else claim.storage_class
+        if volume := storage.volumes.get(volume_name):
+            self._limits[f"cannot reach the volume of claim {name}"] = storage.reach(volume) & storage.zone(volume)
+        else:
+            sentence = f"The volume {volume_name} of claim {name} does not exist."
+            self._absent("persistentvolumes", volume_name, Cause.UNUSABLE_CLAIM, sentence)
+        return volume
+
+    def _add_new(self, name: str, claim: NewClaim) -> None:
+        storage, class_name = self.state.storage, self.class_of(claim)
         request = self._request(name, claim, class_name)
         storage_class = storage.classes.get(class_name)
-        if storage_class is None and not storage.match([request])[0].nodes:
+        if storage_class and storage_class.waits_for_consumer:
+            return
+        if not (nodes := storage.match([request])[0].nodes) and storage_class is None:
             lack = f"the class {class_name} does not exist" if class_name else "it gets no storage class"
             self._refuse(f"The claim {name} would not be bound: {lack}, and no free volume suits it.")
-        elif storage_class is None or not storage_class.waits_for_consumer:
-            self._unchecked.add(f"Claim {claim.name} is bound before scheduling, and we cannot tell in which zone.")
+            return
+        zones = [each for each in self._domains_of(self._drivers[name]) if each & nodes]
+        if places := storage.smallest_offers(request) or zones:
+            self._bound_early[claim.name] = places
+            self.avoided |= ~places[self.ordinal % len(places)]  # Provisioners take the zones in turn.
+        else:
+            self._caveats.add(
+                Caveat(f"Claim {claim.name} is bound before scheduling, and we cannot tell in which zone.")
+            )
 
     def _request(self, name: str, claim: Claim | NewClaim, class_name: str, selected_node: str = "") -> VolumeRequest:
         request = VolumeRequest(
@@ -149,13 +192,10 @@ class VolumeBinding(Filter):
 
     def _absent(self, kind: str, name: str, cause: Cause, sentence: str) -> None:
         if any((each.kind, each.name) == (kind, name) for each in self.state.snapshot.unreadable):
-            self._unread = True
+            self.unread = True
         else:
             self._refuse(sentence, cause)
 
     def _refuse(self, sentence: str, cause: Cause = Cause.UNUSABLE_CLAIM) -> None:
         if self.rejection is None or (cause is Cause.MISSING_CLAIM and self.rejection.cause is not cause):
             self.rejection = Diagnosis(cause=cause, sentence=sentence)
-
-    def _key(self, name: str) -> str:
-        return f"{self.pod_set.namespace}/{name}"

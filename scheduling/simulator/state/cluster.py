@@ -1,21 +1,26 @@
 """The cluster that a simulation works on. Changing it never changes the usage that it was built from."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from copy import copy
 from dataclasses import replace
 from typing import Protocol, Self, TypeVar, cast
 
-from scheduling.kinds.common.podspec import Labels
+from scheduling.kinds.common.podspec import Labels, PodAffinityTerm
 from scheduling.kinds.common.quantities import Amounts, minus, total
+from scheduling.kinds.csi import CSI_NODES
 from scheduling.kinds.namespace import NAMESPACES
 from scheduling.kinds.node import Node
 from scheduling.kinds.pod import Pod
+from scheduling.rules.selectors import flattened, matches
 from scheduling.rules.usage import ClusterUsage, NodeUsage
+from scheduling.simulator.podset import PodSet
+from scheduling.simulator.state.mounts import Mounts, claims_of
 from scheduling.simulator.state.nodes import NodeIndex
-from scheduling.simulator.state.nodesets import NodesByAmount, NodeSet, first
+from scheduling.simulator.state.nodesets import NodesByAmount, NodeSet, first, set_of
 from scheduling.simulator.state.pods import PodIndex
-from scheduling.simulator.state.resources import FreeResources
+from scheduling.simulator.state.resources import FreeResources, ReclaimableResources
 from scheduling.simulator.state.storage import Storage
 
 
@@ -53,9 +58,11 @@ class ClusterState:
         self.storage = Storage(cluster_usage.snapshot, self.nodes)
         # The pods that have no node. A change replaces the list, since forks share it.
         self.waiting = [pod for pod in cluster_usage.unbound if pod.deletion_deadline is None]
-        self.opened: NodeSet = 0  # Nodes that lost a pod or were added, and so may take a pod that was refused.
+        self.opened: list[int] = []  # A node each time that it loses pods, or is added: it may take a refused pod.
+        self.mounts = Mounts(ordered, self.snapshot.of(CSI_NODES) or {}, self.storage.driver_of)
+        self._reclaimable = ReclaimableResources(ordered, self.free.fork())
         self._usage = cluster_usage
-        self._by_position = ordered
+        self._by_position = ordered.copy()
         self._extensions: dict[type, Extension] = {}
         self._in_order = True  # Lower positions are emptier nodes.
         self._order: tuple[list[int], NodesByAmount] | None = None
@@ -64,7 +71,7 @@ class ClusterState:
         """An independent copy. It shares the indexes, and copies only what has changed since they were built."""
         fork = copy(self)
         fork.free, fork.pods, fork.storage = self.free.fork(), self.pods.fork(), self.storage.fork(self.nodes)
-        fork._by_position = self._by_position.copy()
+        fork._by_position, fork.opened, fork.mounts = self._by_position.copy(), self.opened.copy(), self.mounts.fork()
         fork._extensions = {kind: each.fork(fork) for kind, each in self._extensions.items()}
         return fork
 
@@ -73,6 +80,14 @@ class ClusterState:
         for position, added in self._by_node(pods).items():
             self._set_pods(position, [*self._by_position[position].pods, *added], total(pod.requests for pod in added))
             self.pods.add(added, position)
+            self._mount(added, position, 1)
+
+    def add_reserved(self, pod: Pod) -> None:
+        """Like `add_pods`, for a pod whose room and volumes a scheduling cycle has reserved."""
+        position = self.nodes.positions[pod.node]
+        self.free.take(position, minus({}, pod.requests))
+        self._mount([pod], position, -1)
+        self.add_pods([pod])
 
     def remove_pods(self, pods: Iterable[Pod]) -> None:
         """Take pods off their nodes. Raises `KeyError` for one that is not there."""
@@ -81,7 +96,18 @@ class ClusterState:
             removed = [kept.pop(_index_of(pod, kept)) for pod in unwanted]
             self._set_pods(position, kept, minus({}, total(pod.requests for pod in removed)))
             self.pods.remove(removed, position)
-            self.opened |= 1 << position
+            self._mount(removed, position, -1)
+            self.opened.append(position)
+
+    def remove_replica(self, pod_set: PodSet, position: int) -> None:
+        """Take one placed replica off its node. The volumes that it has to itself stay attached."""
+        for source in filter(None, (each.persistent_volume_claim for each in pod_set.spec.volumes)):
+            claim = f"{pod_set.namespace}/{source.claim_name}"
+            self.mounts.change(claim, self.storage.driver_of(claim), position, -1)
+        self.pods.remove_replica(pod_set, position)
+        self.free.take(position, minus({}, pod_set.requests))
+        self.opened.append(position)
+        self._invalidate_extensions()
 
     def enqueue(self, pods: Iterable[Pod]) -> None:
         """Have pods wait for a node. One that has a node stands for the pod that its controller makes in its place."""
@@ -95,6 +121,7 @@ class ClusterState:
         """Add nodes with no pods. Raises `ValueError` if a name is taken."""
         added = [self._usage.empty_node(node) for node in nodes]
         self._set_nodes(self.nodes.plus([node_usage.node for node_usage in added]))
+        self.opened += range(len(self._by_position), len(self._by_position) + len(added))
         self._by_position += added
         self.free.extend([_unrequested(node_usage) for node_usage in added])
 
@@ -103,13 +130,23 @@ class ClusterState:
         positions = sorted({self.nodes.positions[name] for name in names})
         for position in positions:
             self.pods.remove(self._by_position[position].pods, position)
-        self.pods.remove_replicas(positions)
+            self._mount(self._by_position[position].pods, position, -1)
+            for pod_set in self.pods.replicas_on(position):
+                self.pods.remove_replica(pod_set, position)
         self._set_nodes(self.nodes.without(positions))
         return [pod for position in positions for pod in self._by_position[position].pods]
 
     def usage(self) -> Iterator[tuple[int, NodeUsage]]:
         """Each node's position, with its pods and their requests. Placed replicas are not among them."""
         return ((position, self._by_position[position]) for position in self.nodes.positions.values())
+
+    def pods_on(self, position: int) -> list[Pod]:
+        """Without placed replicas."""
+        return self._by_position[position].pods
+
+    def too_small_to_preempt_on(self, requests: Amounts, priority: int) -> NodeSet:
+        """Nodes that would lack room even without their pods of lower priority. It may miss some."""
+        return self._reclaimable.short_of(requests, priority) & ~set_of(set(self.opened))
 
     def emptiest(self, among: NodeSet) -> int:
         """The node with the largest share of its cpu and memory free. Placed replicas do not change the order."""
@@ -140,6 +177,22 @@ class ClusterState:
         """A namespace that does not exist yet will have the label that every namespace gets."""
         namespace = (self.snapshot.of(NAMESPACES) or {}).get(name)
         return namespace.labels if namespace else {"kubernetes.io/metadata.name": name}
+
+    def is_at_least(self, version: tuple[int, int]) -> bool:
+        """A server that does not give its version is taken to be recent."""
+        found = re.match(r"v?(\d+)\.(\d+)", self.snapshot.version)
+        return found is None or (int(found[1]), int(found[2])) >= version
+
+    def looks_in(self, term: PodAffinityTerm, home: str, namespace: str) -> bool:
+        """Whether the affinity term of a pod in `home` is about the pods of a namespace."""
+        if term.namespace_selector is None:
+            return namespace in (term.namespaces or (home,))
+        selector = flattened(term.namespace_selector)
+        return namespace in term.namespaces or matches(selector, self.namespace_labels(namespace))
+
+    def _mount(self, pods: Iterable[Pod], position: int, sign: int) -> None:
+        for claim in [claim for pod in pods if pod.volumes for claim in claims_of(pod)]:
+            self.mounts.change(claim, self.storage.driver_of(claim), position, sign)
 
     def _by_node(self, pods: Iterable[Pod]) -> dict[int, list[Pod]]:
         found = defaultdict(list)

@@ -1,9 +1,10 @@
 """A cluster's nodes, looked up by name, label and taint."""
 
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
-from scheduling.kinds.common.podspec import NodeSelectorTerm, PodSpec, Requirement
+from scheduling.kinds.common.podspec import NodeSelectorTerm, PodSpec, Requirement, SpreadConstraint
 from scheduling.kinds.node import Node, Taint
 from scheduling.rules.selectors import equalities, satisfies, tolerated
 from scheduling.rules.text import first_few
@@ -54,9 +55,17 @@ class NodeIndex:
     @cached_property
     def taints(self) -> dict[Taint, NodeSet]:
         """The nodes for each taint that keeps pods off."""
+        return {taint: nodes for taint, nodes in self._tainted.items() if blocks(taint)}
+
+    @cached_property
+    def soft_taints(self) -> dict[Taint, NodeSet]:
+        return {taint: nodes for taint, nodes in self._tainted.items() if taint.effect == "PreferNoSchedule"}
+
+    @cached_property
+    def _tainted(self) -> dict[Taint, NodeSet]:
         found: dict[Taint, NodeSet] = {}
         for position, node in self._present.items():
-            for taint in filter(blocks, node.taints):
+            for taint in node.taints:
                 found[taint] = found.get(taint, 0) | 1 << position
         return found
 
@@ -73,6 +82,15 @@ class NodeIndex:
         """The nodes that the DaemonSet controller makes a pod for. It does not ask if they are Ready or have room."""
         return self.selected_by(spec) & ~union(self.untolerated(spec).values())
 
+    def counted_for(self, spec: PodSpec, constraint: SpreadConstraint, among: Iterable[SpreadConstraint]) -> NodeSet:
+        """The nodes whose pods count for one of a pod's spread constraints. They need the labels of all of them."""
+        nodes = self.meeting_all(Requirement(each.topology_key, "Exists") for each in among)
+        if constraint.node_affinity_policy != "Ignore":
+            nodes &= self.selected_by(spec)
+        if constraint.node_taints_policy == "Honor":
+            nodes &= ~union(self.untolerated(spec).values())
+        return nodes
+
     def domains(self, key: str) -> dict[str, NodeSet]:
         """The nodes for each value of a label."""
         if key not in self._domains:
@@ -81,6 +99,14 @@ class NodeIndex:
                 if (value := node.labels.get(key)) is not None:
                     found[value] = found.get(value, 0) | 1 << position
         return self._domains[key]
+
+    def by_domain(self, key: str, by_node: Mapping[int, int]) -> Counter[str]:
+        """Counts for nodes, added up for each value of a label."""
+        counts: Counter[str] = Counter()
+        for position, count in by_node.items():
+            if (value := self._nodes[position].labels.get(key)) is not None:
+                counts[value] += count
+        return counts
 
     def sharing_domain(self, key: str, positions: Iterable[int]) -> NodeSet:
         """The nodes that share a value of this label with any of the given ones."""

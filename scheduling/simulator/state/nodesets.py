@@ -25,6 +25,11 @@ def first(nodes: NodeSet) -> int:
     return (nodes & -nodes).bit_length() - 1
 
 
+def nth(nodes: NodeSet, index: int) -> int:
+    """Counting from 0, in the order of positions."""
+    return bisect_left(range(nodes.bit_length()), index + 1, key=lambda at: (nodes & (2 << at) - 1).bit_count())
+
+
 def members(nodes: NodeSet) -> Iterator[int]:
     digits = bin(nodes)[:1:-1]
     position = digits.find("1")

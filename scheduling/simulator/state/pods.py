@@ -1,14 +1,16 @@
-"""The pods on a cluster's nodes, indexed by what affects a new pod: labels, host ports, anti-affinity and claims.
+"""The pods on a cluster's nodes, indexed by what affects a new pod: labels, host ports, affinity and priority.
 
 The pods that a state starts with are indexed once, on first use, and forks share that. Later changes are kept beside
 them as counts for each node, which are negative for pods that were removed.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, compress
+from math import inf
 
 import msgspec
 
@@ -17,7 +19,7 @@ from scheduling.kinds.pod import Pod
 from scheduling.rules.checkpoints import checkpoint
 from scheduling.rules.selectors import Selector, flattened, matches
 from scheduling.rules.usage import ClusterUsage
-from scheduling.simulator.constraints import ANY_ADDRESS, anti_affinity_terms, host_ports
+from scheduling.simulator.constraints import anti_affinity_terms, clash, host_ports, scored_terms
 from scheduling.simulator.podset import PodSet
 from scheduling.simulator.state.nodesets import NodeSet, set_of
 
@@ -25,8 +27,8 @@ _TermKey = tuple[str, bytes]  # The namespace of the pods that carry a term, and
 
 
 @dataclass(frozen=True, slots=True)
-class AntiAffinityTerm:
-    """An anti-affinity term of running pods."""
+class CarriedTerm:
+    """An affinity or anti-affinity term of running pods."""
 
     key: _TermKey
     namespace: str  # Of those pods.
@@ -37,21 +39,21 @@ class AntiAffinityTerm:
 class PodIndex:
     def __init__(self, cluster_usage: ClusterUsage, positions: Mapping[str, int]) -> None:
         self._initial = _InitialPods(cluster_usage, positions)
-        self._replicas: list[tuple[PodSet, Counter[int]]] = []
+        self._replicas: dict[int, tuple[PodSet, ...]] = {}  # By node, with an entry for each replica.
         # The changes. Pods of one namespace are grouped by their labels, and by whether they are terminating.
         self._groups: dict[str, dict[tuple[int, bool], tuple[Labels, Counter[int]]]] = {}
         self._totals: Counter[str] = Counter()
-        self._claims: Counter[str] = Counter()
         self._constraints = _Constraints()
+        self._preferences = _Terms()
 
     def fork(self) -> "PodIndex":
         fork = copy(self)
-        fork._replicas, fork._totals, fork._claims = self._replicas.copy(), self._totals.copy(), self._claims.copy()
+        fork._replicas, fork._totals = self._replicas.copy(), self._totals.copy()
         fork._groups = {
             namespace: {key: (labels, counts.copy()) for key, (labels, counts) in groups.items()}
             for namespace, groups in self._groups.items()
         }
-        fork._constraints = self._constraints.fork()
+        fork._constraints, fork._preferences = self._constraints.fork(), self._preferences.fork()
         return fork
 
     def add(self, pods: Iterable[Pod], position: int) -> None:
@@ -62,21 +64,23 @@ class PodIndex:
 
     def add_replicas(self, pod_set: PodSet, counts: Counter[int]) -> None:
         """Record how many replicas were placed on each node."""
-        self._replicas.append((pod_set, counts.copy()))
+        for position, count in counts.items():
+            self._replicas[position] = self.replicas_on(position) + (pod_set,) * count
         self._count(pod_set, counts)
 
-    def remove_replicas(self, positions: Iterable[int]) -> None:
-        """Forget those on nodes that are removed."""
-        gone = set(positions)
-        for pod_set, counts in self._replicas:
-            self._count(pod_set, {position: -counts[position] for position in gone & counts.keys()})
+    def replicas_on(self, position: int) -> tuple[PodSet, ...]:
+        return self._replicas.get(position, ())
 
-    def mount(self, claims: Iterable[str]) -> None:
-        """Record that a placed replica uses these claims, each given as `namespace/name`."""
-        self._claims.update(claims)
+    def remove_replica(self, pod_set: PodSet, position: int) -> None:
+        replicas = list(self._replicas[position])
+        replicas.remove(pod_set)
+        self._replicas[position] = tuple(replicas)
+        self._count(pod_set, {position: -1})
 
-    def is_mounted(self, claim: str) -> bool:
-        return self._initial.claims[claim] + self._claims[claim] > 0
+    @property
+    def lowest_priority(self) -> float:
+        """No pod or replica has a lower one."""
+        return min(self._initial.constraints.lowest_priority, self._constraints.lowest_priority)
 
     @property
     def namespaces(self) -> set[str]:
@@ -97,30 +101,26 @@ class PodIndex:
         counts: Counter[int] = Counter()
         for constraints in (self._initial.constraints, self._constraints):
             for address, users in constraints.ports.get((port.protocol, port.host_port), {}).items():
-                if address == port.host_ip or ANY_ADDRESS in (address, port.host_ip):
+                if clash(port, Port(port.host_port, address, port.protocol)):
                     _add_to(counts, users)
         return set_of(counts)
 
-    def repelling(self, namespace: str, labels: Labels) -> Iterator[tuple[AntiAffinityTerm, Iterable[int]]]:
-        """The terms that match these labels and may look in this namespace, with the nodes of their pods."""
-        initial, changes = self._initial.constraints, self._constraints
-        terms = (each for part in (initial, changes) for key in (namespace, None) for each in part.terms.get(key, ()))
-        for key, each in {each.key: each for each in terms if matches(each.selector, labels)}.items():
-            counts = Counter(initial.carriers.get(key))
-            _add_to(counts, changes.carriers.get(key, {}))
-            if counts:
-                yield each, counts.keys()
+    def repelling(self, namespace: str, labels: Labels) -> Iterator[tuple[CarriedTerm, Counter[int]]]:
+        """The anti-affinity terms that match these labels and may look in this namespace, with their pods by node."""
+        return self._initial.constraints.repelling.matching(namespace, labels, self._constraints.repelling)
+
+    def preferring(self, namespace: str, labels: Labels) -> Iterator[tuple[CarriedTerm, Counter[int]]]:
+        """The same for the terms that count in scoring, with the sum of their weights by node."""
+        return self._initial.preferences.matching(namespace, labels, self._preferences)
 
     @property
     def anti_affinity_keys(self) -> set[str]:
         """The label keys that running pods' anti-affinity may look at."""
-        return self._initial.constraints.label_keys | self._constraints.label_keys
+        return self._initial.constraints.repelling.label_keys | self._constraints.repelling.label_keys
 
     def _count_pods(self, pods: Iterable[Pod], position: int, sign: int) -> None:
         for pod in pods:
             self._count(pod, {position: sign}, terminating=pod.deletion_deadline is not None)
-            for claim in _claims_of(pod):
-                self._claims[claim] += sign
 
     def _count(self, pods: Pod | PodSet, counts: Mapping[int, int], *, terminating: bool = False) -> None:
         groups, key = self._groups.setdefault(pods.namespace, {}), (id(pods.labels), terminating)
@@ -129,6 +129,43 @@ class PodIndex:
         _add_to(groups[key][1], counts)
         self._totals[pods.namespace] += sum(counts.values())
         self._constraints.add(pods.namespace, pods.spec, counts)
+        self._preferences.add(pods.namespace, scored_terms(pods.spec), counts)
+
+
+class _Terms:
+    """Affinity terms, each with the weight that its pods give it on each node."""
+
+    def __init__(self) -> None:
+        # By the namespace that they look in; None for those that choose namespaces by label.
+        self._terms: dict[str | None, list[CarriedTerm]] = {}
+        self._weights: dict[_TermKey, Counter[int]] = {}
+        self.label_keys: set[str] = set()
+
+    def fork(self) -> "_Terms":
+        fork = _Terms()
+        fork._terms = {namespace: terms.copy() for namespace, terms in self._terms.items()}
+        fork._weights = {key: weights.copy() for key, weights in self._weights.items()}
+        fork.label_keys = self.label_keys.copy()
+        return fork
+
+    def add(self, namespace: str, terms: Iterable[tuple[PodAffinityTerm, int]], counts: Mapping[int, int]) -> None:
+        for term, weight in terms:
+            key = (namespace, msgspec.json.encode(term))
+            if key not in self._weights:
+                self._weights[key] = Counter()
+                indexed = CarriedTerm(key, namespace, term, flattened(term.label_selector))
+                self.label_keys.update(part.key for part in indexed.selector or ())
+                for target in (None,) if term.namespace_selector is not None else term.namespaces or (namespace,):
+                    self._terms.setdefault(target, []).append(indexed)
+            _add_to(self._weights[key], counts if weight == 1 else {at: n * weight for at, n in counts.items()})
+
+    def matching(self, namespace: str, labels: Labels, changes: "_Terms") -> Iterator[tuple[CarriedTerm, Counter[int]]]:
+        terms = (each for part in (self, changes) for key in (namespace, None) for each in part._terms.get(key, ()))
+        for key, each in {each.key: each for each in terms if matches(each.selector, labels)}.items():
+            weights = Counter(self._weights.get(key))
+            _add_to(weights, changes._weights.get(key, {}))
+            if weights:
+                yield each, weights
 
 
 class _Constraints:
@@ -136,32 +173,21 @@ class _Constraints:
 
     def __init__(self) -> None:
         self.ports: dict[tuple[str, int], dict[str, Counter[int]]] = {}  # By protocol and number, then by address.
-        # By the namespace that they look in; None for those that choose namespaces by label.
-        self.terms: dict[str | None, list[AntiAffinityTerm]] = {}
-        self.carriers: dict[_TermKey, Counter[int]] = {}
-        self.label_keys: set[str] = set()
+        self.repelling = _Terms()
+        self.lowest_priority = inf
 
     def fork(self) -> "_Constraints":
-        fork = _Constraints()
+        fork = copy(self)
         fork.ports = {port: {ip: each.copy() for ip, each in users.items()} for port, users in self.ports.items()}
-        fork.terms = {namespace: terms.copy() for namespace, terms in self.terms.items()}
-        fork.carriers = {key: counts.copy() for key, counts in self.carriers.items()}
-        fork.label_keys = self.label_keys.copy()
+        fork.repelling = self.repelling.fork()
         return fork
 
     def add(self, namespace: str, spec: PodSpec, counts: Mapping[int, int]) -> None:
         for port in host_ports(spec):
             users = self.ports.setdefault((port.protocol, port.host_port), {})
             _add_to(users.setdefault(port.host_ip, Counter()), counts)
-        for term in anti_affinity_terms(spec):
-            key = (namespace, msgspec.json.encode(term))
-            if key not in self.carriers:
-                self.carriers[key] = Counter()
-                indexed = AntiAffinityTerm(key, namespace, term, flattened(term.label_selector))
-                self.label_keys.update(part.key for part in indexed.selector or ())
-                for target in (None,) if term.namespace_selector is not None else term.namespaces or (namespace,):
-                    self.terms.setdefault(target, []).append(indexed)
-            _add_to(self.carriers[key], counts)
+        self.repelling.add(namespace, [(term, 1) for term in anti_affinity_terms(spec)], counts)
+        self.lowest_priority = min(self.lowest_priority, spec.priority)
 
 
 class _InitialPods:
@@ -183,13 +209,6 @@ class _InitialPods:
         return self._counts[key]
 
     @cached_property
-    def claims(self) -> Counter[str]:
-        cluster_usage = self._usage.nodes.values()
-        return Counter(
-            claim for node_usage in cluster_usage for pod in node_usage.pods if pod.volumes for claim in _claims_of(pod)
-        )
-
-    @cached_property
     def by_namespace(self) -> dict[str, list[Pod]]:
         found = defaultdict(list)
         for node_usage in self._usage.nodes.values():
@@ -199,21 +218,35 @@ class _InitialPods:
 
     @cached_property
     def constraints(self) -> _Constraints:
-        # Equal specs are one object, so each is looked into once.
-        affects_others: dict[int, bool] = {}
-        found: dict[tuple[str, int], tuple[PodSpec, list[int]]] = {}
-        for name, node_usage in self._usage.nodes.items():
-            for pod in node_usage.pods:
-                spec = pod.spec
-                affects = affects_others.get(id(spec))
-                if affects is None:
-                    affects = affects_others[id(spec)] = bool(anti_affinity_terms(spec) or host_ports(spec))
-                if affects:
-                    found.setdefault((pod.namespace, id(spec)), (spec, []))[1].append(self._positions[name])
         constraints = _Constraints()
-        for (namespace, _), (spec, positions) in found.items():
-            constraints.add(namespace, spec, Counter(positions))
+        for namespace, spec, counts in self._having(lambda spec: anti_affinity_terms(spec) or host_ports(spec)):
+            constraints.add(namespace, spec, counts)
+        constraints.lowest_priority = min((spec.priority for spec in self._specs[1].values()), default=inf)
         return constraints
+
+    @cached_property
+    def preferences(self) -> _Terms:
+        terms = _Terms()
+        for namespace, spec, counts in self._having(scored_terms):
+            terms.add(namespace, scored_terms(spec), counts)
+        return terms
+
+    @cached_property
+    def _specs(self) -> tuple[list[Pod], dict[int, PodSpec], list[int]]:
+        """All pods, their different specs by id, and each pod's id. Equal specs are one object."""
+        pods = list(chain.from_iterable(node_usage.pods for node_usage in self._usage.nodes.values()))
+        specs = [pod.spec for pod in pods]
+        ids = list(map(id, specs))
+        return pods, dict(zip(ids, specs, strict=True)), ids
+
+    def _having(self, wanted: Callable[[PodSpec], object]) -> Iterator[tuple[str, PodSpec, Counter[int]]]:
+        """The pods whose spec has something, counted by node for each namespace and spec."""
+        pods, specs, ids = self._specs
+        chosen = {key for key, spec in specs.items() if wanted(spec)}
+        found: defaultdict[tuple[str, int], list[int]] = defaultdict(list)
+        for pod in compress(pods, map(chosen.__contains__, ids)) if chosen else ():
+            found[pod.namespace, id(pod.spec)].append(self._positions[pod.node])
+        return ((namespace, specs[key], Counter(positions)) for (namespace, key), positions in found.items())
 
     def _select(self, namespace: str, selector: Selector) -> Iterator[Pod]:
         verdicts: dict[int, bool] = {}
@@ -242,11 +275,6 @@ class _InitialPods:
             for pod in self.by_namespace.get(namespace, ()):
                 found[pod.labels.get(key)].append(pod)
         return self._by_label[namespace, key]
-
-
-def _claims_of(pod: Pod) -> list[str]:
-    sources = (volume.persistent_volume_claim for volume in pod.volumes)
-    return [f"{pod.namespace}/{source.claim_name}" for source in sources if source]
 
 
 def _add_to(counts: Counter[int], changes: Mapping[int, int]) -> None:

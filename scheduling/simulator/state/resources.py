@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from copy import copy
 
 from scheduling.kinds.common.quantities import Amounts, minus
-from scheduling.simulator.state.nodesets import NodesByAmount, NodeSet, set_of
+from scheduling.rules.usage import NodeUsage
+from scheduling.simulator.state.nodesets import NodesByAmount, NodeSet, set_of, union
 
 
 class FreeResources:
@@ -14,19 +15,21 @@ class FreeResources:
         self._indexes: dict[str, NodesByAmount] = {}
         self._changes: dict[int, Amounts] = {}
         self.changed: NodeSet = 0  # The indexes are out of date for these nodes.
+        self.history: list[int] = []  # The node of each change, for those who follow them.
 
     def __getitem__(self, position: int) -> Amounts:
         return self._changes.get(position) or self._indexed[position]
 
     def fork(self) -> "FreeResources":
         fork = copy(self)
-        fork._changes = self._changes.copy()
+        fork._changes, fork.history = self._changes.copy(), self.history.copy()
         return fork
 
     def take(self, position: int, requests: Amounts) -> None:
         """A negative amount is given back."""
         self._changes[position] = minus(self[position], requests)
         self.changed |= 1 << position
+        self.history.append(position)
 
     def extend(self, added: Sequence[Amounts]) -> None:
         self._indexed, self._indexes = [*self._indexed, *added], {}
@@ -48,3 +51,28 @@ class FreeResources:
         self._indexed = [self._changes.get(position, free) for position, free in enumerate(self._indexed)]
         self._indexes, self._changes, self.changed = {}, {}, 0
         return True
+
+
+class ReclaimableResources:
+    """What the nodes that a state starts with would have free without their pods below some priority."""
+
+    def __init__(self, nodes: Sequence[NodeUsage], free: FreeResources) -> None:
+        self._nodes = nodes
+        self._free = free
+        self._lower: dict[int, list[list[Amounts]]] = {}  # By priority and node, the requests of such pods.
+        self._indexes: dict[tuple[int, str], NodesByAmount] = {}
+
+    def short_of(self, requests: Amounts, priority: int) -> NodeSet:
+        return union(self._index(priority, name).below(amount) for name, amount in requests.items() if amount > 0)
+
+    def _index(self, priority: int, resource: str) -> NodesByAmount:
+        if priority not in self._lower:
+            self._lower[priority] = [
+                [pod.requests for pod in each.pods if pod.spec.priority < priority] for each in self._nodes
+            ]
+        if (priority, resource) not in self._indexes:
+            self._indexes[priority, resource] = NodesByAmount(
+                self._free[position].get(resource, 0) + sum([each.get(resource, 0) for each in lower])
+                for position, lower in enumerate(self._lower[priority])
+            )
+        return self._indexes[priority, resource]

@@ -1,15 +1,19 @@
 """Volumes and storage classes: the nodes from which a claim can be bound or reached."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
+from math import inf
 
 from scheduling.kinds.common.podspec import Requirement
 from scheduling.kinds.common.snapshot import Snapshot
+from scheduling.kinds.csi import CSI_DRIVERS, STORAGE_CAPACITIES, StorageCapacity, driver_of_provisioner
 from scheduling.kinds.persistent_volume import VOLUMES, Volume
-from scheduling.kinds.storage_class import STORAGE_CLASSES, StorageClass
-from scheduling.rules.selectors import Selector, matches
+from scheduling.kinds.persistent_volume_claim import CLAIMS
+from scheduling.kinds.storage_class import STORAGE_CLASSES
+from scheduling.rules.selectors import Selector, flattened, matches
 from scheduling.simulator.state.nodes import NodeIndex
 from scheduling.simulator.state.nodesets import NodeSet, has, union
 
@@ -52,7 +56,14 @@ class Storage:
         self.classes = snapshot.of(STORAGE_CLASSES) or {}
         # The claims of placed replicas: each one's volume, or the nodes for which a new volume can be made.
         self.assumed: dict[str, Volume | NodeSet] = {}
+        self.assumed_drivers: dict[str, str] = {}  # Of those claims.
+        self.claims = snapshot.of(CLAIMS) or {}
+        self.drivers = snapshot.of(CSI_DRIVERS) or {}
+        self._capacities = snapshot.of(STORAGE_CAPACITIES)
+        self._provisioned: Counter[tuple[str, str]] = Counter()  # Bytes, by the capacity that they came from.
         self._nodes = nodes
+        self._pools: dict[str, list[tuple[StorageCapacity, NodeSet]] | None] = {}
+        self._with_capacity: dict[tuple[str, int], NodeSet] = {}
         self._offers: dict[VolumeRequest, dict[str, NodeSet]] = {}
         self._matches: dict[tuple[VolumeRequest, ...], list[VolumeMatch]] = {}
         self._taken: set[str] = set()
@@ -61,8 +72,39 @@ class Storage:
         """An independent copy, for these nodes."""
         fork = copy(self)
         fork.assumed, fork._taken = self.assumed.copy(), self._taken.copy()
+        fork.assumed_drivers, fork._provisioned = self.assumed_drivers.copy(), self._provisioned.copy()
         fork._nodes, fork._offers, fork._matches = nodes, {}, {}
+        if nodes is not self._nodes:
+            fork._pools, fork._with_capacity = {}, {}
         return fork
+
+    def driver_of(self, key: str) -> str:
+        """The CSI driver of a claim in the cluster, or of one that a placed replica brought. It may have none."""
+        claim = self.claims.get(key)
+        if claim is None:
+            return self.assumed_drivers.get(key, "")
+        volume = self.volumes.get(claim.volume)
+        return volume.driver if volume else self.driver_of_class(claim.storage_class)
+
+    def driver_of_class(self, name: str) -> str:
+        return driver_of_provisioner(self.classes[name].provisioner) if name in self.classes else ""
+
+    def provision(self, request: VolumeRequest, position: int) -> bool:
+        """Take a new volume's size from the capacity that its driver published, and say whether that was enough.
+
+        The scheduler keeps no such count. It learns from the driver's failure, and tries another node.
+        """
+        pools = [pool for pool, nodes in self._pools_of(request.storage_class) or () if has(nodes, position)]
+        if not pools:
+            return True
+        pool = max(pools, key=self._left)
+        self._provisioned[pool.namespace, pool.name] += request.size
+        return self._left(pool) >= 0
+
+    def used_up(self, storage_class: str, size: int) -> NodeSet:
+        """The nodes whose published capacity no longer holds so much, after the volumes of placed replicas."""
+        pools = self._pools_of(storage_class)
+        return self._nodes.all & ~union([nodes for pool, nodes in pools if self._left(pool) >= size]) if pools else 0
 
     @cached_property
     def default_class(self) -> str:
@@ -104,10 +146,16 @@ class Storage:
                         match.volumes[name] = nodes
                         match.nodes |= nodes
                         given[name] = given.get(name, 0) | nodes
-                match.nodes |= self._provisionable(self.classes.get(request.storage_class))
+                match.nodes |= self._provisionable(request)
                 if request.selected_node:
                     match.nodes &= self._nodes.named(request.selected_node)
         return self._matches[key]
+
+    def smallest_offers(self, request: VolumeRequest) -> list[NodeSet]:
+        """The nodes that reach each of the volumes among which the controller picks, if no pod has a say."""
+        offers = self._offered(request)
+        least = min((self.volumes[name].size for name in offers), default=0)
+        return list(dict.fromkeys(nodes for name, nodes in offers.items() if self.volumes[name].size == least))
 
     def take(self, name: str) -> None:
         self._taken.add(name)
@@ -145,11 +193,38 @@ class Storage:
         free = (volume for volume in self.volumes.values() if volume.available and volume.claim is None)
         return sorted(free, key=lambda volume: (volume.size, volume.name))
 
-    def _provisionable(self, storage_class: StorageClass | None) -> NodeSet:
+    def _provisionable(self, request: VolumeRequest) -> NodeSet:
+        storage_class = self.classes.get(request.storage_class)
         if storage_class is None or storage_class.provisioner in ("", "kubernetes.io/no-provisioner"):
             return 0
         topologies = storage_class.allowed_topologies
-        return self._nodes.selected(topologies) if topologies else self._nodes.all
+        allowed = self._nodes.selected(topologies) if topologies else self._nodes.all
+        if (pools := self._pools_of(storage_class.name)) is None:
+            return allowed
+        key = (storage_class.name, request.size)
+        if key not in self._with_capacity:
+            self._with_capacity[key] = union(nodes for pool, nodes in pools if pool.largest >= request.size)
+        return allowed & self._with_capacity[key]
+
+    def _pools_of(self, name: str) -> list[tuple[StorageCapacity, NodeSet]] | None:
+        """The published capacities of a class, each with its nodes. None if the scheduler does not look at them."""
+        if name not in self._pools:
+            driver, pools = self.drivers.get(self.driver_of_class(name)), None
+            if driver and driver.publishes_capacity and self.classes[name].waits_for_consumer:
+                pools = self._capacities
+            self._pools[name] = (
+                None
+                if pools is None
+                else [
+                    (each, self._nodes.meeting_all(flattened(each.nodes) or ()))
+                    for each in pools.values()
+                    if each.storage_class == name and each.nodes is not None
+                ]
+            )
+        return self._pools[name]
+
+    def _left(self, pool: StorageCapacity) -> float:
+        return inf if pool.left is None else pool.left - self._provisioned[pool.namespace, pool.name]
 
 
 def big_enough(volume: Volume, request: VolumeRequest) -> bool:

@@ -1,0 +1,64 @@
+"""Whether the scheduler's choice of nodes can change how many pods run. Where it cannot, scoring is a waste of time."""
+
+from collections.abc import Sequence
+
+from scheduling.kinds.common.podspec import PodSpec
+from scheduling.rules.selectors import flattened
+from scheduling.simulator.constraints import HOSTNAME, affinity_terms, anti_affinity_terms, hard_constraints
+from scheduling.simulator.cycle import SchedulingCycle
+from scheduling.simulator.podset import PodSet
+from scheduling.simulator.results import Cause
+from scheduling.simulator.scheduling_queue import can_be_bound, is_active
+from scheduling.simulator.state.cluster import ClusterState
+from scheduling.simulator.state.nodesets import set_of
+
+
+def choice_matters(state: ClusterState, pod_sets: Sequence[PodSet]) -> bool:
+    """False only if as many of these pods run whichever nodes the scheduler picks, and in whatever order."""
+    pod_sets = [each for each in pod_sets if each.replicas or each.per_node]
+    lowest = min((each.spec.priority for each in pod_sets), default=0)
+    rivals = [pod for pod in state.waiting if pod.spec.priority >= lowest and can_be_bound(pod)]
+    rivals = rivals if state.opened else list(filter(is_active, rivals))
+    if not rivals and len(pod_sets) <= 1 and all(map(_fills_up_alike, pod_sets)):
+        return False
+    specs = [*(each.spec for each in pod_sets), *(pod.spec for pod in rivals)]
+    if any(each.per_node for each in pod_sets) or any(map(_wide_anti_affinity, specs)):
+        return True
+    pods = sum(each.replicas for each in pod_sets) + len(rivals)
+    return not all(_always_has_a_node(state, each, pods) for each in pod_sets)
+
+
+def _wide_anti_affinity(spec: PodSpec) -> set[str]:
+    """The topology keys by which a pod keeps others from more than its own node."""
+    return {term.topology_key for term in anti_affinity_terms(spec)} - {HOSTNAME}
+
+
+def _fills_up_alike(pod_set: PodSet) -> bool:
+    """Each node has room for so many replicas, and one rule about domains stops them at the same count in any order."""
+    spec = pod_set.spec
+    if pod_set.replicas == 1 and not pod_set.per_node:
+        return True
+    has_claims = pod_set.new_claims or any(each.persistent_volume_claim for each in spec.volumes)
+    rules = len(hard_constraints(spec)) + len(_wide_anti_affinity(spec))
+    return not has_claims and not affinity_terms(spec) and rules <= 1
+
+
+def _always_has_a_node(state: ClusterState, pod_set: PodSet, pods: int) -> bool:
+    """Whether a node that gets none of so many pods will take a replica, wherever the others went."""
+    constraints = hard_constraints(pod_set.spec)
+    keys = [each.topology_key for each in constraints if each.topology_key != HOSTNAME]
+    if len(state.nodes) < pods or len(keys) > 1 or affinity_terms(pod_set.spec):
+        return False
+    cycle = SchedulingCycle(state, pod_set)
+    if not all(each.node_local or each.cause in (Cause.AFFINITY, Cause.SPREAD) for each in cycle.filters):
+        return False
+    nodes = cycle.passing_all_but([each for each in cycle.filters if each.cause is Cause.SPREAD])
+    for each in constraints:
+        if (each.min_domains or 1) > 1:
+            return False
+        nodes &= state.nodes.labelled(each.topology_key)
+        if each.topology_key == HOSTNAME:  # A node with no matching pod never makes a skew.
+            nodes &= ~set_of(state.pods.matching(pod_set.namespace, flattened(each.label_selector)))
+    # Nor does the emptiest domain, whichever that is.
+    domains = state.nodes.domains(keys[0]).values() if keys else [nodes]
+    return all((nodes & domain).bit_count() >= pods for domain in domains)
