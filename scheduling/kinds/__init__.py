@@ -9,11 +9,13 @@ from scheduling.kinds import namespace, node, persistent_volume, persistent_volu
 from scheduling.kinds.admission_policy import ADMISSION_POLICIES, POLICY_BINDINGS
 from scheduling.kinds.common.kind import Kind
 from scheduling.kinds.controller import CONTROLLER_KINDS
+from scheduling.kinds.csi import CSI_DRIVERS, CSI_NODES, STORAGE_CAPACITIES
 from scheduling.kinds.deployment import DEPLOYMENTS
 from scheduling.kinds.endpoint_slice import ENDPOINT_SLICES
 from scheduling.kinds.event import CREATE_FAILURES, START_FAILURES
 from scheduling.kinds.image_pull import IMAGE_PULLS
 from scheduling.kinds.limit_range import LIMIT_RANGES
+from scheduling.kinds.pod_disruption_budget import DISRUPTION_BUDGETS
 from scheduling.kinds.priority_class import PRIORITY_CLASSES
 from scheduling.kinds.resource_quota import RESOURCE_QUOTAS
 from scheduling.kinds.runtime_class import RUNTIME_CLASSES
@@ -37,6 +39,10 @@ CORE_KINDS: tuple[Kind[Any], ...] = (
     persistent_volume.VOLUMES,
     namespace.NAMESPACES,
     storage_class.STORAGE_CLASSES,
+    CSI_NODES,
+    CSI_DRIVERS,
+    STORAGE_CAPACITIES,
+    DISRUPTION_BUDGETS,
     *CONTROLLER_KINDS,
     DEPLOYMENTS,
     CREATE_FAILURES,

@@ -1,5 +1,6 @@
 """Why no node takes a pod: the cause, the funnel, the nearest misses and a change that would help."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from scheduling.rules.text import first_few, join_and, pluralize
@@ -45,11 +46,13 @@ def deciding_filter(filters: Iterable[Filter], left: NodeSet) -> tuple[Filter | 
 
 
 def funnel(cycle: SchedulingCycle) -> tuple[FunnelStep, ...]:
-    steps, left = [], cycle.state.nodes.all
-    for each, nodes in first_failures(cycle, left):
-        left &= ~nodes
-        removed = nodes.bit_count()
-        steps.append(FunnelStep(filter=each.cause, label=each.cause.label, removed=removed, left=left.bit_count()))
+    removed: Counter[Cause] = Counter()  # The filters for volumes share a cause.
+    for each, nodes in first_failures(cycle, cycle.state.nodes.all):
+        removed[each.cause] += nodes.bit_count()
+    steps, left = [], len(cycle.state.nodes)
+    for cause, count in removed.items():
+        left -= count
+        steps.append(FunnelStep(filter=cause, label=cause.label, removed=count, left=left))
     return tuple(steps)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any, Generic, TypeVar
 
@@ -9,12 +10,15 @@ import msgspec
 
 from scheduling.kinds.admission_policy import ADMISSION_POLICIES, POLICY_BINDINGS
 from scheduling.kinds.common.kind import Kind
+from scheduling.kinds.csi import CSI_DRIVERS
 from scheduling.kinds.limit_range import LIMIT_RANGES
 from scheduling.kinds.namespace import NAMESPACES, Namespace
+from scheduling.kinds.persistent_volume import VOLUMES, Volume
 from scheduling.kinds.priority_class import PRIORITY_CLASSES
 from scheduling.kinds.resource_quota import RESOURCE_QUOTAS, ResourceQuota
 from scheduling.kinds.runtime_class import RUNTIME_CLASSES
 from scheduling.kinds.service_account import SERVICE_ACCOUNTS
+from scheduling.kinds.storage_class import STORAGE_CLASSES, StorageClass
 from scheduling.kinds.webhook_configuration import MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS, WebhookConfiguration
 from scheduling.rules.checkpoints import checkpoint
 from scheduling.rules.usage import ClusterUsage
@@ -48,6 +52,15 @@ def _apply_webhooks(old: WebhookConfiguration | None, new: WebhookConfiguration)
     return old if old and old.webhooks == new.webhooks else msgspec.structs.replace(new, only_in_manifest=True)
 
 
+def _apply_class(old: StorageClass | None, new: StorageClass) -> StorageClass:
+    """Of several default classes, the newest counts."""
+    return msgspec.structs.replace(new, created=old.created if old else datetime.max.replace(tzinfo=UTC))
+
+
+def _apply_volume(old: Volume | None, new: Volume) -> Volume:
+    return old or msgspec.structs.replace(new, available=True)
+
+
 # By the `kind` that a manifest gives.
 APPLIED_KINDS: dict[str, AppliedKind[Any]] = {
     "Namespace": AppliedKind(NAMESPACES, apply=_apply_namespace),
@@ -56,6 +69,9 @@ APPLIED_KINDS: dict[str, AppliedKind[Any]] = {
     "ResourceQuota": AppliedKind(RESOURCE_QUOTAS, namespaced=True, apply=_apply_quota),
     "PriorityClass": AppliedKind(PRIORITY_CLASSES),
     "RuntimeClass": AppliedKind(RUNTIME_CLASSES),
+    "StorageClass": AppliedKind(STORAGE_CLASSES, apply=_apply_class),
+    "PersistentVolume": AppliedKind(VOLUMES, apply=_apply_volume),
+    "CSIDriver": AppliedKind(CSI_DRIVERS),
     "MutatingWebhookConfiguration": AppliedKind(MUTATING_WEBHOOKS, apply=_apply_webhooks),
     "ValidatingWebhookConfiguration": AppliedKind(VALIDATING_WEBHOOKS, apply=_apply_webhooks),
     "ValidatingAdmissionPolicy": AppliedKind(ADMISSION_POLICIES),

@@ -23,7 +23,11 @@ COLLECTIONS = [
     "/apis/batch/v1/jobs",
     *(f"/api/v1/{name}" for name in ("pods", "nodes", "persistentvolumeclaims", "persistentvolumes")),
     *(f"/api/v1/{name}" for name in ("serviceaccounts", "secrets", "limitranges", "resourcequotas")),
-    "/apis/storage.k8s.io/v1/storageclasses",
+    *(
+        f"/apis/storage.k8s.io/v1/{name}"
+        for name in ("storageclasses", "csinodes", "csidrivers", "csistoragecapacities")
+    ),
+    "/apis/policy/v1/poddisruptionbudgets",
     "/apis/node.k8s.io/v1/runtimeclasses",
     "/apis/scheduling.k8s.io/v1/priorityclasses"
     "?fieldSelector=metadata.name!=system-node-critical,metadata.name!=system-cluster-critical",
