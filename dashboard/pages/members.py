@@ -15,7 +15,6 @@ from dashboard.pages.links import url
 from dashboard.pages.lists import BUTTONS, CLUSTER, Column, ListPage
 from dashboard.services import settings
 from scheduling.models import Cluster, Member
-from scheduling.rules.text import first_few
 
 LINKS = ListPage(
     name="links",
@@ -72,15 +71,12 @@ def change_link(request: HttpRequest, pk: int) -> HttpResponse:
 
     lines = [
         f"Our taint is on at the hub, with the effect {effect}. Changing the cluster lifts it, unless the new cluster "
-        "calls for it too. A new effect reaches the hub only if the cluster's taint mode allows the write."
+        "calls for it too. While writes are paused, the lift waits. A new effect reaches the hub only if the cluster's "
+        "taint mode allows the write."
         for effect in member.our_effects[:1]
     ]
     if member.cluster and member.cluster.is_stand_in:
-        overrides = first_few({str(each) for each in member.cluster.overrides.in_force()}, 10)
-        lines.append(
-            f"{member.cluster} has no context. Unless their uids differ, the cluster that you choose gains its "
-            f"overrides, history and open alerts, and that cannot be undone.{overrides and f' In force: {overrides}.'}"
-        )
+        lines.append(settings.merge_warning(member.cluster))
     confirmation = Confirmation(
         f"Member {member}", "Save link", lines, f"Of the {member.hub_type.title} hub {member.hub}"
     )

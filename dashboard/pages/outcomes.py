@@ -84,7 +84,10 @@ def _hub_outcome(
     cluster: Cluster, member: Member, change: TaintPreview | None, since: datetime, policy: Policy
 ) -> OutcomeLine:
     who = {"target": member.hub_id, "flavor": member.flavor, "namespace": member.namespace, "name": member.name}
-    if written := Action.objects.filter(**who, at__gte=since).defer("manifest").first():
+    actions = Action.objects.filter(**who).defer("manifest")
+    if policy.paused and (lift := actions.filter(outcome=Outcome.PENDING, code=Code.PAUSED).first()):
+        return OutcomeLine("blocked", lift.summary, lift.reason)
+    if written := actions.filter(at__gte=since).first():
         return _line(written)
     effect = f", with the effect {member.our_effects[0]}" if member.our_effects else ""
     now = f"Our taint is {'on' if member.tainted else 'off'} at {member.hub}{effect}."

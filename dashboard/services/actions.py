@@ -9,7 +9,7 @@ from dashboard.services.limits import DOUBLE_CLICK, check_object_name, is_double
 from dashboard.services.locking import lock_cluster
 from scheduling import gate
 from scheduling.gate.plan import objections_to
-from scheduling.models import Action, Change, Cluster, Member, Outcome
+from scheduling.models import Action, Change, Cluster, Member, Outcome, Policy
 from scheduling.rules.action_kinds import ACTION_KINDS, DELETE_POD, DELETES, UNTAINT
 from scheduling.rules.reasons import Code
 from scheduling.tasks import poll_soon
@@ -62,8 +62,11 @@ def request_delete(
     return action
 
 
-def request_lift(member: Member, *, actor: str, reason: str) -> Action:
-    """Take our taint off a member whose cluster does not call for it, whatever its mode. The caller checks the role."""
+def request_lift(member: Member, *, actor: str, reason: str, after_pause: bool = False) -> Action:
+    """Take our taint off a member whose cluster does not call for it, whatever its mode. The caller checks the role.
+
+    While writes are paused the action is skipped, unless `after_pause` keeps it pending until they resume.
+    """
     reason = require_reason(reason)
     if not member.tainted:
         raise ValidationError({"member": f"Our taint is not on {member}."})
@@ -75,6 +78,9 @@ def request_lift(member: Member, *, actor: str, reason: str) -> Action:
         if action is None:
             action = gate.new_taint(member, None, motive=reason, actor=actor)
             action.save()
+        if after_pause and Policy.current().paused:
+            waits = f"{reason} The lift waits until writes are resumed."
+            Action.objects.filter(pk=action.pk, outcome=Outcome.PENDING).update(code=Code.PAUSED, reason=waits)
         transaction.on_commit(lambda: poll_soon(member.hub))
     return action
 

@@ -11,7 +11,9 @@ from django.utils import timezone
 from dashboard.services.actions import request_lift
 from dashboard.services.limits import is_double_click
 from scheduling.models import Change, Cluster, Event, Member, Mode, Policy
+from scheduling.rules.matching import uids_differ
 from scheduling.rules.reasons import Code
+from scheduling.rules.text import first_few
 from scheduling.tasks import poll_soon
 
 
@@ -99,9 +101,28 @@ def change_member(member: Member, changes: Mapping[str, Any], *, actor: str, rea
             )
         if "chosen_cluster" in before and member.tainted and member.hub.has_context:
             # The old link put it there. The gate leaves it on if the new one calls for it too.
-            request_lift(member, actor=actor, reason="Its link to a cluster was changed.")
+            request_lift(member, actor=actor, reason="Its link to a cluster was changed.", after_pause=True)
     poll_soon(member.hub)
     return bool(before)
+
+
+def merge_warning(stand_in: Cluster) -> str:
+    """For an admin who is about to link the member behind this cluster, which has never had a context."""
+    in_force = first_few({str(each) for each in stand_in.overrides.in_force()}, 10)
+    return (
+        f"{stand_in} has no context. Unless their uids differ, the cluster that you choose gains its overrides, "
+        f"history and open alerts, and that cannot be undone.{in_force and f' In force: {in_force}.'}"
+        + " Its taint is due, and will be due for that cluster too unless it is well."
+        * bool(stand_in.taint_due_since)
+    )
+
+
+def merge_objection(member: Member, chosen: Cluster) -> str:
+    """The warning, if this link would give `chosen` overrides or a due taint for good. Otherwise an empty string."""
+    old = member.cluster
+    if old is None or not old.is_stand_in or uids_differ(old.uid, chosen.uid):
+        return ""
+    return merge_warning(old) if old.taint_due_since or old.overrides.in_force().exists() else ""
 
 
 def _check_link(member: Member, chosen: Cluster) -> None:

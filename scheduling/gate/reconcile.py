@@ -110,6 +110,8 @@ def _give_up_waiting(action: Action) -> None:
 def _lift(gate: Gate, hub: Cluster, action: Action, unreadable: Objection | None) -> None:
     if hub.members_read_at and hub.members_read_at < action.at:
         return  # A link that was changed with the request applies from the next poll.
+    if action.code == Code.PAUSED and Policy.current().paused:
+        return  # It was stored to wait for the end of the pause.
     who = {"hub": hub, "flavor": action.flavor, "namespace": action.namespace, "name": action.name}
     if not _is_in_flight(gate, action):
         gate.carry_out(LiftTaint(action, Member.objects.filter(**who).first() or Member(**who), None), unreadable)

@@ -15,7 +15,15 @@ from scheduling.models import Cluster, Member, Mode, Policy
 from scheduling.polling.identity import absorb
 from scheduling.polling.status import VERDICT_FIELDS, apply_verdict
 from scheduling.rules.findings.base import Finding
-from scheduling.rules.matching import KnownCluster, KnownMember, Match, certain_uid, match_members, name_for_member
+from scheduling.rules.matching import (
+    KnownCluster,
+    KnownMember,
+    Match,
+    certain_uid,
+    match_members,
+    name_for_member,
+    uids_differ,
+)
 from scheduling.rules.readiness import HubReport, judge_by_hub
 from scheduling.rules.usage_fields import taint_fields
 
@@ -119,15 +127,11 @@ def _link(hub: Cluster, members: list[Member]) -> list[Member]:
         if old == match.cluster:
             continue
         heir = known.get(match.cluster or 0)
-        if stand_in and heir and not _uids_differ(stand_in, heir) and not stand_in.memberships.exists():
+        if stand_in and heir and not uids_differ(stand_in.uid, heir.uid) and not stand_in.memberships.exists():
             absorb(stand_in, Cluster.objects.get(pk=heir.id), f"Member {member} of {hub} is this cluster.")
         else:
             _leave(old)
     return members
-
-
-def _uids_differ(stand_in: Cluster, other: KnownCluster) -> bool:
-    return bool(stand_in.uid and other.uid) and stand_in.uid != other.uid
 
 
 def _known_clusters() -> dict[int, KnownCluster]:

@@ -109,6 +109,11 @@ def certain_uid(flavor: str, uid: str) -> str:
     return uid if flavor == "karmada" else ""
 
 
+def uids_differ(one: str, other: str) -> bool:
+    """An unknown uid differs from none. Two clusters whose uids differ never merge."""
+    return bool(one and other) and one != other
+
+
 def name_for_member(hub: str, namespace: str, name: str, alias: str, taken: Container[str]) -> str:
     """What to call a member that has no context: the shortest name that is free."""
     full = "/".join(filter(None, (hub, namespace, name)))

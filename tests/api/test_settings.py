@@ -5,6 +5,7 @@ from django.utils import timezone
 
 from scheduling.models import Cluster
 from tests.api import rows
+from tests.pages.seed import override
 
 DEFAULTS = {
     "poll_seconds": 15,
@@ -76,6 +77,41 @@ def test_linking_a_member_and_undoing_it(admin, east):
     assert (undone["chosen_cluster"], undone["effect"]) == (None, "NoSchedule")
     assert admin.get(path) == undone
     assert len(changes(admin)) == 2
+
+
+@pytest.fixture
+def contextless(east):
+    """A member that we know only through its hub."""
+    rows.add_cluster("west", uid="uid-west")
+    return rows.add_member(east.memberships.get().hub, rows.add_cluster("edge", has_context=False))
+
+
+@pytest.mark.parametrize(("kind", "named"), [("taint", "Hold the taint on"), (None, "taint is due")])
+def test_a_link_that_would_hand_over_a_hold_or_a_due_taint_for_good_must_be_confirmed(admin, contextless, kind, named):
+    if kind:
+        override(contextless.cluster, kind)
+    else:
+        Cluster.objects.filter(name="edge").update(taint_due_since=timezone.now())
+    path = f"members/{contextless.pk}/"
+    [refusal] = admin.send("PATCH", path, {"chosen_cluster": "west"}, 400)["errors"]["merge"]
+    assert "cannot be undone" in refusal
+    assert named in refusal
+    assert (admin.get(path)["chosen_cluster"], changes(admin)) == (None, [])
+    assert admin.patch(path, {"chosen_cluster": "west", "merge": True})["chosen_cluster"] == "west"
+
+
+def test_a_link_that_hands_over_only_history_needs_no_confirmation(admin, contextless):
+    assert {row["cluster"]: row["merges_when_linked"] for row in admin.rows("members/")} == {
+        "east": False,
+        "edge": True,
+    }
+    assert admin.patch(f"members/{contextless.pk}/", {"chosen_cluster": "west"})["chosen_cluster"] == "west"
+
+
+def test_a_link_to_a_cluster_of_another_uid_merges_nothing_and_needs_no_confirmation(admin, contextless):
+    override(contextless.cluster, "taint")
+    Cluster.objects.filter(name="edge").update(uid="uid-edge")
+    assert admin.patch(f"members/{contextless.pk}/", {"chosen_cluster": "west"})["chosen_cluster"] == "west"
 
 
 def test_two_members_of_a_hub_cannot_be_one_cluster(admin, east):

@@ -674,6 +674,37 @@ def test_undoing_a_wrong_link_lifts_the_taint_that_it_caused(fleet):
     assert history(actor="admin") == [("untaint", "b", "done")]
 
 
+def test_undoing_a_wrong_link_during_a_pause_lifts_the_taint_once_writes_resume(fleet, admin_client):
+    fleet.hub.api.delete(m.member("karmada", "east"))
+    fleet.worker.poll_until(lambda: Member.objects.count() == 2)
+    member = Member.objects.get(name="b")
+    change_member(member, {"chosen_cluster": status("cluster")}, actor="admin")
+    fleet.nodes_ready(False)
+    fleet.await_taint(name="b")
+    set_policy(paused=True)
+    change_member(member, {"chosen_cluster": None}, actor="admin")
+    fleet.assert_nothing_more_is_sent([("b", 200)])
+    assert history(actor="admin") == [("untaint", "b", "pending")]
+    assert "waits until writes are resumed" in words(admin_client.get(f"/settings/links/{member.pk}/outcome/"))
+
+    set_policy(paused=False)
+    fleet.await_taint(False, name="b")
+    assert history(actor="admin") == [("untaint", "b", "done")]
+    assert Action.objects.get(actor="admin").code == ""
+
+
+def test_a_link_that_is_put_back_during_a_pause_keeps_its_taint(fleet):
+    fleet.nodes_ready(False)
+    fleet.await_taint()
+    set_policy(paused=True)
+    for chosen in (status("hub"), None):
+        change_member(Member.objects.get(name="east"), {"chosen_cluster": chosen}, actor="admin")
+        fleet.worker.poll(times=2)
+    set_policy(paused=False)
+    assert fleet.worker.await_action(actor="admin", outcome="skipped").code == "still_wanted"
+    fleet.assert_nothing_more_is_sent([("east", 200)])
+
+
 def test_a_taint_that_outlasts_its_hold_comes_off_in_nobodys_name(fleet):
     held = hold("taint")
     fleet.await_taint()

@@ -14,7 +14,7 @@ from dashboard.api.schema import example
 from dashboard.services.actions import request_lift
 from dashboard.services.limits import MAX_REASON_LENGTH
 from dashboard.services.previews.overrides import blocking_taints
-from dashboard.services.settings import change_member
+from dashboard.services.settings import change_member, merge_objection
 from scheduling.kinds.node import Taint
 from scheduling.models import Member
 
@@ -39,6 +39,15 @@ class MemberSerializer(serializers.ModelSerializer[Member]):
     observed_at = serializers.DateTimeField(
         source="hub.members_read_at", read_only=True, allow_null=True, help_text="Null while the hub cannot be read."
     )
+    merges_when_linked = serializers.SerializerMethodField(
+        help_text="Whether `cluster` has never had a context. The cluster that you link the member to then gains its "
+        "overrides, history and open alerts, unless their uids differ. That cannot be undone."
+    )
+    merge = serializers.BooleanField(
+        write_only=True,
+        required=False,
+        help_text="Confirms such a merge. It is required if `cluster` has an override in force or a due taint.",
+    )
     reason = optional_reason()
 
     drifting = ("applied_effect", "condition", "message", "taints", "blocking_taints", "observed_at")
@@ -48,9 +57,18 @@ class MemberSerializer(serializers.ModelSerializer[Member]):
         fields = (
             *("id", "hub", "flavor", "namespace", "name", "servers", "condition", "message", "taints", "tainted"),
             *("blocking_taints", "cluster", "linked_by", "ambiguity", "chosen_cluster", "effect", "effects"),
-            *("applied_effect", "chosen_effect", "observed_at", "reason"),
+            *("applied_effect", "chosen_effect", "observed_at", "merges_when_linked", "merge", "reason"),
         )
         read_only_fields = fields  # The declared ones keep their own say.
+
+    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        confirmed, chosen = attrs.pop("merge", False), attrs.get("chosen_cluster")
+        if self.instance and chosen and not confirmed and (objection := merge_objection(self.instance, chosen)):
+            raise serializers.ValidationError({"merge": f"{objection} To go ahead, send `merge` as true."})
+        return attrs
+
+    def get_merges_when_linked(self, member: Member) -> bool:
+        return member.cluster is not None and member.cluster.is_stand_in
 
     def get_blocking_taints(self, member: Member) -> list[str]:
         return blocking_taints(member)
