@@ -54,7 +54,9 @@ def _fill(file: str, *, move: bool) -> None:
             transaction.atomic(),
         ):
             if move and reading.was_running(backup):
-                raise BackupError("Schedwatch had not been stopped in good order. Stop it, then back up again.")
+                raise BackupError(
+                    "Schedwatch was still running, or had not shut down cleanly. Stop it, then back up again."
+                )
             copying.copy_rows(backup)
             if not move:
                 after_restore.pause_writes()

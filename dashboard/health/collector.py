@@ -56,7 +56,7 @@ class FleetCollector(Collector):
         for name, meaning, value in (
             ("workers", "Workers whose heartbeat is current.", Worker.objects.alive().count()),
             ("paused", "1 while every write is paused.", self.policy.paused),
-            ("last_poll_age_seconds", "Since any cluster was judged. +Inf if never.", self._age(last_poll)),
+            ("last_poll_age_seconds", "Time since any cluster was judged. +Inf if never.", self._age(last_poll)),
             ("stale_after_seconds", "The age at which data is stale.", self.policy.stale_after.total_seconds()),
         ):
             yield GaugeMetricFamily(f"schedwatch_{name}", meaning, value)
@@ -136,15 +136,17 @@ class FleetCollector(Collector):
 
     def _polls(self) -> Iterator[Metric]:
         yield self._gauge(
-            "poll_age_seconds", "Since it was judged. +Inf if never.", lambda cluster: self._age(cluster.judged_at)
+            "poll_age_seconds", "Time since it was judged. +Inf if never.", lambda cluster: self._age(cluster.judged_at)
         )
         yield self._gauge(
-            "data_age_seconds", "Since a poll could see it. +Inf if never.", lambda each: self._age(each.observed_at)
+            "data_age_seconds",
+            "Time since a poll could see it. +Inf if never.",
+            lambda each: self._age(each.observed_at),
         )
         yield self._gauge("poll_cpu_seconds", "CPU time of its last poll.", lambda cluster: cluster.poll_cpu_seconds)
         for field, meaning in (
-            ("changes_seen", "Changes that its watches brought."),
-            ("changes_dropped", "Those of them that cannot affect scheduling."),
+            ("changes_seen", "Changes received from its watches."),
+            ("changes_dropped", "Changes that were dropped because they cannot affect scheduling."),
         ):
             counter = CounterMetricFamily(f"schedwatch_cluster_{field}", meaning, labels=["cluster"])
             for cluster in self.clusters:

@@ -54,7 +54,10 @@ def _provider() -> Provider | None:
         if not value:
             raise environment.bad(f"OIDC_{name}", "must be set too, for single sign-on")
     if not roles:
-        raise environment.bad("OIDC_ADMIN_GROUPS", "or its OPERATOR or VIEWER twin must name a group")
+        raise environment.bad(
+            "OIDC_ADMIN_GROUPS",
+            "must name a group, unless SCHEDWATCH_OIDC_OPERATOR_GROUPS or SCHEDWATCH_OIDC_VIEWER_GROUPS does",
+        )
     if issuer.startswith("http:") and urlsplit(issuer).hostname not in ("127.0.0.1", "localhost", "::1"):
         raise environment.bad("OIDC_ISSUER", "must start with https://")
     return Provider(

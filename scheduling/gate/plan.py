@@ -122,7 +122,7 @@ def _action_for(change: TaintChange) -> Action:
     last = holds.first()
     after = f"after hold {last and last.pk}"
     if effect:
-        motive = " ".join(cluster.reasons) if cluster.failing_since else "It has not been well for long enough yet."
+        motive = " ".join(cluster.reasons) if cluster.failing_since else "It has not been healthy for long enough yet."
         return new_taint(member, effect, motive=motive, cause=f"due {cluster.taint_due_since} {after}")
 
     cause = f"well {cluster.recovering_since} {after}"

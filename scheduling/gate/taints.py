@@ -56,8 +56,8 @@ def still_wanted(member: Member, cluster: Cluster | None, asked_about: int | Non
     wanted = is_wanted(cluster) if cluster else False
     if wanted is False or (wanted is None and member.cluster_id != asked_about):
         return None
-    why = "calls for the taint" if wanted else "is not known to be well"
-    return Objection(Code.STILL_WANTED, f"{cluster} {why}. To lift it all the same, hold the taint off.")
+    why = "calls for the taint" if wanted else "is not known to be healthy"
+    return Objection(Code.STILL_WANTED, f"{cluster} {why}. To lift it anyway, hold the taint off.")
 
 
 @dataclass(slots=True)

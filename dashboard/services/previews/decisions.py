@@ -49,7 +49,7 @@ def describe_delete(decision: Decision, cluster: Cluster, kind: ActionKind) -> l
     if kind is DELETE_POD:
         return [
             *warnings,
-            "The pod is checked again, live, and deleted only if it is still this very pod and still an orphan.",
+            "The pod is checked again, live, and deleted only if it is still the same pod and still an orphan.",
             "Its StatefulSet will make it again with a new, empty volume.",
         ]
     return [

@@ -23,4 +23,4 @@ def of_report(report: HubReport, *, trouble: State) -> Check:
             )
         case "True":
             return Check("Hub", State.READY, f"The hub {report.hub} reports it as ready.")
-    return Check("Hub", State.READY, f"The hub {report.hub} has nothing against it.")
+    return Check("Hub", State.READY, f"The hub {report.hub} reports no problem with it.")
