@@ -9,7 +9,7 @@ from dashboard.pages.dialogs import Confirmation, OutcomeLine, confirm, show_out
 from dashboard.pages.export import fields
 from dashboard.pages.forms import posted
 from dashboard.pages.links import url
-from dashboard.pages.lists import CLUSTER, Column, ListPage
+from dashboard.pages.lists import ListPage
 from dashboard.services import alerts
 from scheduling.models import Alert, Delivery
 
@@ -19,7 +19,6 @@ ALERTS = ListPage(
     rows=filters.alerts,
     filters=filters.AlertFilter,
     menus=("cluster", "kind", "undelivered", "silenced"),
-    columns=(Column("Id", "id"), Column("When", "at"), CLUSTER, Column("What and why"), Column("Delivery")),
     csv=fields("id", "at", "cluster", "kind", "title", "reason", "incident", "silence")
     | {"deliveries": lambda alert: [f"{each.channel_name}: {each.status}" for each in alert.deliveries.all()]},
     extra=lambda shown: {"channels": list(alerts.channels())},

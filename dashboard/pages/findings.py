@@ -4,7 +4,7 @@ from urllib.parse import urlencode
 from dashboard import filters
 from dashboard.pages.export import OLD_DATA, fields
 from dashboard.pages.links import delete_url, url
-from dashboard.pages.lists import BUTTONS, CLUSTER, Column, ListPage, ListRows
+from dashboard.pages.lists import ListPage, ListRows
 from dashboard.services.previews.findings import finding_plans
 from scheduling.integrations.hubs.findings import STALE_TAINT
 from scheduling.models import Member, Outcome, Override, Policy
@@ -43,14 +43,6 @@ FINDINGS = ListPage(
     rows=filters.findings,
     filters=filters.FindingFilter,
     menus=("cluster", "kind", "deletable"),
-    columns=(
-        Column("Object", "name"),
-        CLUSTER,
-        Column("What is wrong", "kind"),
-        Column("For", "since"),
-        Column("What will happen"),
-        BUTTONS,
-    ),
     csv=fields("cluster", "kind", "subject", "namespace", "name", "uid", "since", "detail", "deletable", "held_back")
     | OLD_DATA,
     extra=_extra,

@@ -7,7 +7,7 @@ from django.views.decorators.http import require_safe
 
 from dashboard import filters
 from dashboard.pages.export import fields
-from dashboard.pages.lists import BUTTONS, CLUSTER, Column, ListPage
+from dashboard.pages.lists import ListPage
 from scheduling.models import Action, Event
 
 HISTORY = ListPage(
@@ -16,7 +16,6 @@ HISTORY = ListPage(
     rows=filters.events,
     filters=filters.EventFilter,
     menus=("cluster", "category", "outcome"),
-    columns=(Column("When", "at"), CLUSTER, Column("Kind", "outcome"), Column("What and why"), Column("Who", "actor")),
     csv=fields("at", "cluster", "category", "kind", "namespace", "name", "summary", "outcome", "reason", "actor"),
 )
 
@@ -27,15 +26,6 @@ OVERRIDES = ListPage(
     filters=filters.OverrideFilter,
     menus=("active", "cluster", "kind"),
     defaults={"active": "true"},
-    columns=(
-        Column("Override", "kind"),
-        CLUSTER,
-        Column("Reason"),
-        Column("Who", "actor"),
-        Column("Placed", "created_at", numeric=True),
-        Column("Ends", "expires_at"),
-        BUTTONS,
-    ),
     csv=fields("cluster", "kind", "namespace", "name", "reason", "actor", "created_at", "expires_at", "ended_at")
     | fields("ended_by", "active"),
 )

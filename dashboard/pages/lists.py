@@ -1,7 +1,8 @@
 """How every list works: filters and sorting in the URL, paging, a count and CSV.
 
-A new list is a `ListPage`, a template that extends list.html, and a line in urls.py. Its rows are drawn from its
-columns, unless the template needs so much markup that it has a `rows` block of its own.
+A new list is a `ListPage`, a template that extends list.html, and a line in urls.py. Its columns are stated once, and
+give the headers, the sorting and the cells: as `columns` if the cells are plain, and otherwise as `{% column %}` tags
+in the template's `rows` block.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -14,7 +15,7 @@ from django.core.paginator import Paginator
 from django.db.models import F, QuerySet
 from django.http import HttpRequest, HttpResponseBase, QueryDict
 from django.shortcuts import render
-from django.template import Template
+from django.template import Context, Engine, Node, NodeList, Template
 from django.utils.safestring import SafeString
 from django.views.decorators.http import require_safe
 
@@ -25,6 +26,7 @@ from dashboard.parameters import BadParameter, bad_parameters
 
 PAGE_SIZE = 50
 YES_OR_NO = (("true", "Yes"), ("false", "No"))
+_UNLABELLED = ("lead-cell", "prose", "buttons")  # Cells of these classes need no label on a narrow screen.
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +55,32 @@ CLUSTER = Column("Cluster", "cluster__name", cell="{{ row.cluster_id|cluster_lin
 BUTTONS = Column("")
 
 
+class ColumnNode(Node):
+    """`{% column "Who" sort="actor" %}...{% endcolumn %}` declares a column, and draws its cell.
+
+    `css` is the cell's class. A narrow screen has no headers, and shows `narrow_label` in the cell instead.
+    """
+
+    def __init__(
+        self,
+        nodelist: NodeList,
+        label: str,
+        *,
+        sort: str = "",
+        css: str = "",
+        numeric: bool = False,
+        narrow_label: str = "",
+    ) -> None:
+        self.nodelist = nodelist
+        self.column = Column(label, sort, numeric or css == "num", css="num" if css == "num" else "")
+        shown = narrow_label or ("" if css in _UNLABELLED else label)
+        attributes = f' class="{css}"' * bool(css) + f' data-label="{escape(shown)}"' * bool(shown)
+        self._start = f"<td{attributes}>"
+
+    def render(self, context: Context) -> str:
+        return f"{self._start}{self.nodelist.render(context)}</td>"
+
+
 class ListRows(NamedTuple):
     """The argument of a list page's `extra`."""
 
@@ -68,10 +96,18 @@ class ListPage:
     rows: Callable[[], QuerySet[Any]]
     filters: type[ListFilter]
     menus: Sequence[str]  # The filters that get a menu. Any other in the URL shows as a chip.
-    columns: Sequence[Column]
     csv: Mapping[str, Getter]
+    columns: Sequence[Column] = ()  # Empty if the template has `{% column %}` tags.
     extra: Callable[[ListRows], dict[str, Any]] = lambda shown: {}  # More context, in a fixed number of queries.
     defaults: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def template_name(self) -> str:
+        return f"lists/{self.name}.html"
+
+    def all_columns(self) -> Sequence[Column]:
+        nodes = Engine.get_default().get_template(self.template_name).nodelist.get_nodes_by_type(ColumnNode)
+        return self.columns or [node.column for node in nodes if isinstance(node, ColumnNode)]
 
     @cached_property
     def row_template(self) -> Template:
@@ -105,8 +141,8 @@ def list_view(listing: ListPage) -> Callable[[HttpRequest], HttpResponseBase]:
         menus = list(_menus(listing, filters, console))
         errors = [f"{filters.form[name].label}: {' '.join(said)}" for name, said in filters.errors.items()]
         errors += [*_invalid_booleans(filters), *_parameter_errors(query, listing.filters)]
-        sort = query.get("sort", "")
-        sorts = [column.sort for column in listing.columns if column.sort]
+        sort, columns = query.get("sort", ""), listing.all_columns()
+        sorts = [column.sort for column in columns if column.sort]
         if sort and sort.removeprefix("-") not in sorts:
             errors.append(f"Sort: choose one of {', '.join(sorts)}.")
         matching = filters.queryset.none() if errors else _sorted(filters.qs, sort)
@@ -123,11 +159,11 @@ def list_view(listing: ListPage) -> Callable[[HttpRequest], HttpResponseBase]:
             "stale": None if errors else stale_clusters(matching.model, query, console.policy),
             "menus": menus,
             "chips": list(_chips(request.GET, filters, menus)),
-            "headers": [_header(column, request.GET) for column in listing.columns],
+            "headers": [_header(column, request.GET) for column in columns],
             "narrowed": any(request.GET.get(name) for name in filters.filters if name not in listing.defaults),
             **listing.extra(ListRows(rows, matching, console)),
         }
-        return render(request, f"lists/{listing.name}.html", context, status=400 if errors else 200)
+        return render(request, listing.template_name, context, status=400 if errors else 200)
 
     view.listing = listing  # type: ignore[attr-defined]
     return view

@@ -12,7 +12,7 @@ from dashboard.pages.dialogs import Confirmation, confirm
 from dashboard.pages.export import fields
 from dashboard.pages.forms import OptionalReasonForm, changed, posted
 from dashboard.pages.links import url
-from dashboard.pages.lists import BUTTONS, CLUSTER, Column, ListPage
+from dashboard.pages.lists import ListPage
 from dashboard.services import settings
 from scheduling.models import Cluster, Member
 
@@ -22,14 +22,6 @@ LINKS = ListPage(
     rows=filters.members,
     filters=filters.MemberFilter,
     menus=("flavor", "tainted"),
-    columns=(
-        Column("Member", "name"),
-        Column("Hub", "hub__name"),
-        CLUSTER,
-        Column("Our taint", "tainted"),
-        Column("Its effect"),
-        BUTTONS,
-    ),
     csv=fields("hub", "flavor", "namespace", "name", "cluster", "linked_by", "ambiguity", "tainted", "effect"),
 )
 

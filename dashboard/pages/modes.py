@@ -12,7 +12,7 @@ from dashboard.pages.errors import bad_link
 from dashboard.pages.export import fields
 from dashboard.pages.forms import OptionalReasonForm, changed, posted
 from dashboard.pages.links import url
-from dashboard.pages.lists import BUTTONS, Column, ListPage, ListRows
+from dashboard.pages.lists import ListPage, ListRows
 from dashboard.services import settings
 from dashboard.services.previews.modes import MODE_MEANINGS, mode_warnings
 from scheduling.models import Cluster, Outcome
@@ -30,14 +30,6 @@ MODES = ListPage(
     rows=lambda: filters.clusters().defer("access", "checks", "timers", "stranded").order_by("name"),
     filters=filters.ClusterFilter,
     menus=("taint_mode", "cleanup_mode"),
-    columns=(
-        Column("Cluster", "name"),
-        Column("State", "severity"),
-        Column("Hub", "hub_name"),
-        Column("Taint mode", "taint_mode"),
-        Column("Cleanup mode", "cleanup_mode"),
-        BUTTONS,
-    ),
     csv=fields("name", "taint_mode", "cleanup_mode", "notice"),
     extra=_modes,
 )

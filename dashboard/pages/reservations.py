@@ -4,7 +4,7 @@ from dashboard import filters
 from dashboard.pages.export import OLD_DATA, amounts, fields
 from dashboard.pages.findings import add_plans
 from dashboard.pages.formatting import RESOURCES
-from dashboard.pages.lists import BUTTONS, CLUSTER, Column, ListPage, ListRows
+from dashboard.pages.lists import ListPage, ListRows
 from dashboard.services.fleet import reservation_totals
 
 
@@ -30,19 +30,6 @@ RESERVATIONS = ListPage(
     rows=filters.reservations,
     filters=filters.ReservationFilter,
     menus=("cluster", "phase"),
-    columns=(
-        Column("Reservation", "name"),
-        CLUSTER,
-        Column("Phase", "phase"),
-        Column("Reserved", "allocatable__cpu", numeric=True),
-        Column("Allocated: ours", "allocated__cpu", numeric=True),
-        Column("Koordinator's", "reported__cpu", numeric=True),
-        Column("Remaining", "remaining__cpu", numeric=True),
-        Column("Leaked", "leaked__cpu", numeric=True),
-        Column("Owners"),
-        Column("Expires", "expires_at"),
-        BUTTONS,
-    ),
     csv={
         **fields("cluster", "name", "phase", "node", "owners", "reported_owners", "expires_at"),
         **amounts("allocatable", "allocated", "reported", "remaining", "leaked"),

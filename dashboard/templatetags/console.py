@@ -8,11 +8,13 @@ from typing import Any
 
 from django import template
 from django.forms import BoundField
+from django.template.base import Parser, Token, token_kwargs
 from django.utils.safestring import SafeString
 
 from dashboard.pages import formatting, links
 from dashboard.pages.context import Console
 from dashboard.pages.graphics import bars
+from dashboard.pages.lists import ColumnNode
 from scheduling.kinds.common import quantities
 from scheduling.kinds.common.quantities import Amounts
 from scheduling.kinds.member import TAINT_KEY
@@ -249,6 +251,19 @@ def funnel_bar(step: FunnelStep, whole: int) -> SafeString:
 def tab(context: template.RequestContext, name: str, title: str) -> SafeString:
     current = ' aria-current="page"' * (context.request.path == links.url(name))
     return SafeString(f'<a href="{links.url(name)}"{current}>{escape(title)}</a>')
+
+
+@register.tag
+def column(parser: Parser, token: Token) -> ColumnNode:
+    """Its arguments are constants, since a list's view reads them before it has any row."""
+    _, label, *bits = token.split_contents()
+    constants = template.Context()
+    options = {name: value.resolve(constants) for name, value in token_kwargs(bits, parser).items()}
+    if bits:
+        raise template.TemplateSyntaxError(f"A column's options are written as name=value, unlike {bits[0]}.")
+    cell = parser.parse(("endcolumn",))
+    parser.delete_first_token()
+    return ColumnNode(cell, parser.compile_filter(label).resolve(constants), **options)
 
 
 @register.filter

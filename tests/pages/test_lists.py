@@ -59,7 +59,7 @@ def test_every_list_sorts_searches_and_exports(viewer, name):
     seed.fleet(clusters=2, rows=2)
     every = row_ids(viewer.get(url))
     assert len(csv_rows(viewer.get(url, {"format": "csv"}))) == len(every) > 1
-    for column in resolve(url).func.listing.columns:
+    for column in resolve(url).func.listing.all_columns():
         for sort in (column.sort, f"-{column.sort}") if column.sort else ():
             assert sorted(row_ids(viewer.get(url, {"sort": sort}))) == sorted(every)
     assert 0 < len(row_ids(viewer.get(url, {"cluster": "member-0"}))) < len(every)

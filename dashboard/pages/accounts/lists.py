@@ -7,7 +7,7 @@ from django_filters import BooleanFilter, ChoiceFilter
 from dashboard.accounts.models import Role, Token, User
 from dashboard.filters import ListFilter
 from dashboard.pages.export import fields
-from dashboard.pages.lists import BUTTONS, Column, ListPage, number_column
+from dashboard.pages.lists import ListPage
 
 
 class UserFilter(ListFilter):
@@ -29,13 +29,6 @@ USERS = ListPage(
     rows=_users,
     filters=UserFilter,
     menus=("role", "is_active"),
-    columns=(
-        Column("Name", "username"),
-        Column("Role", "role"),
-        Column("Signs in with"),
-        Column("Last sign-in", "last_login"),
-        number_column("API tokens", "live_tokens"),
-    ),
     csv=fields("username", "role", "is_active", "single_sign_on", "last_login", "live_tokens"),
 )
 
@@ -57,15 +50,6 @@ def tokens_of(user: User) -> ListPage:
         rows=lambda: user.tokens.select_related("parent"),
         filters=TokenFilter,
         menus=("expired",),
-        columns=(
-            Column("Name", "name"),
-            Column("Starts with"),
-            Column("Role"),
-            Column("Made", "created_at", numeric=True),
-            Column("Last used", "last_used_at", numeric=True),
-            Column("Expires", "expires_at"),
-            BUTTONS,
-        ),
         csv={
             "name": "name",
             "role": "effective_role",
