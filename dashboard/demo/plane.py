@@ -55,6 +55,9 @@ def write_kubeconfig(path: Path, contexts: Sequence["Context | ControlPlane"]) -
 class ControlPlane:
     """There is no kubelet: a node or pod has whatever status is written to it. A namespace need not exist."""
 
+    # None of our own: inside a pod, these programs would otherwise turn to the surrounding cluster.
+    environment: dict[str, str] = {}
+
     def __init__(
         self, name: str, folder: Path, *, etcd_url: str, authority: Path, identity: KeyPair, kubernetes: str
     ) -> None:
@@ -186,9 +189,8 @@ class ControlPlane:
             f"--tls-private-key-file={self.identity.key}",
             "--profiling=false",
         ]
-        # An empty environment: inside a pod, these programs would otherwise turn to the surrounding cluster.
         self._children[name] = Child(
-            [program(name, self.kubernetes), *serving, *flags], log=self.folder / f"{name}.log", env={}
+            [program(name, self.kubernetes), *serving, *flags], log=self.folder / f"{name}.log", env=self.environment
         )
         return self._children[name]
 

@@ -49,6 +49,8 @@ _SAMPLE = re.compile(r'^(workqueue_\w+|scheduler_\w+)\{(\w+="[^"]*")[^}]*\} (\S+
 class FullPlane(ControlPlane):
     """Use it inside `working()`. The stand-ins act only in `step`, which `settle` calls."""
 
+    environment = {"GOGC": "400"}  # It lives for minutes, so memory is cheaper than CPU.
+
     def disabled_admission(self):
         # No kubelet reports on nodes, so nothing would take this plugin's taint off.
         return ["TaintNodesByCondition"]
@@ -93,7 +95,7 @@ class FullPlane(ControlPlane):
 
     def step(self):
         """Let the stand-ins act once. Real ones take seconds, so the controllers and the scheduler finish first."""
-        eventually(lambda: self._controllers_idle() and not self._scheduler_queue("active"), TIMEOUT, 0.1)
+        eventually(lambda: self._controllers_idle() and not self._scheduler_queue("active"), TIMEOUT, 0.25)
         return self.stand_ins.act()
 
     def run_until_quiet(self):
@@ -106,7 +108,7 @@ class FullPlane(ControlPlane):
                 seen, since = self.stand_ins.changes, time.monotonic()
             elif time.monotonic() - since > _PATIENCE_SECONDS and self._scheduler_idle():
                 return
-            time.sleep(0.1)
+            time.sleep(0.2)
 
     def settle(self):
         """Step until a new controller manager and scheduler go through every object, and change nothing.
