@@ -39,6 +39,7 @@ CLUSTERNET = _definition("clusters.clusternet.io/v1beta1", "ManagedCluster", "Na
 SUBSCRIPTIONS = _definition("apps.clusternet.io/v1alpha1", "Subscription", "Namespaced", {})
 KARMADA = _definition("cluster.karmada.io/v1alpha1", "Cluster", "Cluster", _taints("NoSchedule", "NoExecute"))
 RESOURCE_BINDINGS = _definition("work.karmada.io/v1alpha2", "ResourceBinding", "Namespaced", {})
+CLUSTER_RESOURCE_BINDINGS = _definition("work.karmada.io/v1alpha2", "ClusterResourceBinding", "Cluster", {})
 PLACEMENTS = _definition("cluster.open-cluster-management.io/v1beta1", "Placement", "Namespaced", {})
 OCM = _definition(
     "cluster.open-cluster-management.io/v1",

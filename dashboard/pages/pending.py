@@ -24,7 +24,9 @@ PENDING = ListPage(
     filters=filters.PendingFilter,
     menus=("cluster", "stage", "cause"),
     columns=(
-        Column("Workload", "name", cell=_NAME + "<small>in {{ row.namespace }}</small>"),
+        Column(
+            "Workload", "name", cell=_NAME + "{% if row.namespace %}<small>in {{ row.namespace }}</small>{% endif %}"
+        ),
         CLUSTER,
         number_column("Pods", "count"),
         Column("Waiting", "oldest", cell="{{ row.oldest|when:'for' }}"),

@@ -39,7 +39,7 @@ rules:
   - {apiGroups: [cluster.karmada.io], resources: [clusters], verbs: [get, list, watch]}
   - {apiGroups: [cluster.open-cluster-management.io], resources: [managedclusters], verbs: [get, list, watch]}
   - {apiGroups: [apps.clusternet.io], resources: [subscriptions], verbs: [list, watch]}
-  - {apiGroups: [work.karmada.io], resources: [resourcebindings], verbs: [list, watch]}
+  - {apiGroups: [work.karmada.io], resources: [resourcebindings, clusterresourcebindings], verbs: [list, watch]}
   - {apiGroups: [cluster.open-cluster-management.io], resources: [placements], verbs: [list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

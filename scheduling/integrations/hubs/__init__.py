@@ -24,6 +24,6 @@ def _integration(hub: HubType, *other_kinds: Kind[Any], taint_check: TaintCheck 
 
 HUBS = (
     _integration(clusternet.CLUSTERNET, SUBSCRIPTIONS, taint_check=SUBGROUP_CHECK),
-    _integration(karmada.KARMADA, placements.RESOURCE_BINDINGS),
+    _integration(karmada.KARMADA, *placements.BINDING_KINDS),
     _integration(ocm.OCM, placements.PLACEMENTS),
 )

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from scheduling.integrations.hubs.karmada import KARMADA
 from scheduling.integrations.hubs.ocm import OCM
-from scheduling.integrations.hubs.placements import PLACEMENT_KINDS, PLACEMENTS, RESOURCE_BINDINGS, Failure, Placement
+from scheduling.integrations.hubs.placements import BINDING_KINDS, PLACEMENT_KINDS, PLACEMENTS, Failure, Placement
 from scheduling.kinds.common.snapshot import Snapshot
 from scheduling.kinds.member import TAINT_KEY, Member
 from scheduling.rules.selectors import flattened, matches, tolerated
@@ -20,12 +20,17 @@ _SETS_UNREAD = "We check its label selectors and tolerations, but not its cluste
 
 def explain_not_placed(snapshot: Snapshot) -> list[PendingGroup] | None:
     """None while we cannot tell."""
-    bindings, placements = snapshot.of(RESOURCE_BINDINGS), snapshot.of(PLACEMENTS)
-    if bindings is None or placements is None:
+    if None in map(snapshot.of, PLACEMENT_KINDS):
         return None
     karmada, ocm = ((snapshot.of(hub.members) or {}).values() for hub in (KARMADA, OCM))
-    groups = [_of_binding(each, each.failure, karmada) for each in bindings.values() if each.failure]
-    groups += [_of_placement(each, each.failure, ocm) for each in placements.values() if each.failure]
+    groups = [
+        _of_binding(each, each.failure, kind.plural, karmada)
+        for kind in BINDING_KINDS
+        for each in (snapshot.of(kind) or {}).values()
+        if each.failure
+    ]
+    placements = (snapshot.of(PLACEMENTS) or {}).values()
+    groups += [_of_placement(each, each.failure, ocm) for each in placements if each.failure]
     return capped(groups)
 
 
@@ -39,6 +44,7 @@ def placement_progress(workloads: Collection[Workload], snapshot: Snapshot) -> d
 
 
 def _group(placement: Placement, failure: Failure, plural: str, sentence: str) -> PendingGroup:
+    in_namespace = placement.namespace and f" -n {placement.namespace}"
     return PendingGroup(
         key=group_key((plural, placement.namespace, placement.name)),
         namespace=placement.namespace,
@@ -49,17 +55,17 @@ def _group(placement: Placement, failure: Failure, plural: str, sentence: str) -
         count=failure.missing,
         oldest=failure.since,
         message=failure.message,
-        command=f"kubectl describe {plural} {placement.name} -n {placement.namespace}",
+        command=f"kubectl describe {plural} {placement.name}{in_namespace}",
     )
 
 
-def _of_binding(binding: Placement, failure: Failure, members: Iterable[Member]) -> PendingGroup:
+def _of_binding(binding: Placement, failure: Failure, plural: str, members: Iterable[Member]) -> PendingGroup:
     sentence = "Karmada finds no member for it." if failure.reason == "NoClusterFit" else "Karmada cannot place it."
     # The message outlives the taint until Karmada tries again.
     tainted = [each.name for each in members if each.tainted]
     if tainted and f"untolerated taint {{{TAINT_KEY}=" in failure.message:
         sentence += f" It does not tolerate our taint, which is on {first_few(tainted)}."
-    return _group(binding, failure, RESOURCE_BINDINGS.plural, sentence)
+    return _group(binding, failure, plural, sentence)
 
 
 def _of_placement(placement: Placement, failure: Failure, members: Iterable[Member]) -> PendingGroup:

@@ -1,5 +1,6 @@
-"""Karmada's ResourceBinding and OCM's Placement: what a hub was asked to place, and whether it found a member."""
+"""Karmada's bindings and OCM's Placement: what a hub was asked to place, and whether it found a member."""
 
+import dataclasses
 from datetime import datetime
 
 from msgspec.structs import replace
@@ -125,6 +126,12 @@ RESOURCE_BINDINGS: Kind[Placement] = Kind(
     decode=_decode_binding,
     purpose="Listing what Karmada cannot place",
 )
+CLUSTER_RESOURCE_BINDINGS: Kind[Placement] = dataclasses.replace(
+    RESOURCE_BINDINGS,
+    name="cluster_resource_bindings",
+    plural="clusterresourcebindings",
+    purpose="Listing the cluster-scoped objects that Karmada cannot place",
+)
 PLACEMENTS: Kind[Placement] = Kind(
     name="placements",
     group="cluster.open-cluster-management.io",
@@ -134,4 +141,5 @@ PLACEMENTS: Kind[Placement] = Kind(
     decode=_decode_placement,
     purpose="Listing what Open Cluster Management cannot place",
 )
-PLACEMENT_KINDS = (RESOURCE_BINDINGS, PLACEMENTS)
+BINDING_KINDS = (RESOURCE_BINDINGS, CLUSTER_RESOURCE_BINDINGS)
+PLACEMENT_KINDS = (*BINDING_KINDS, PLACEMENTS)
