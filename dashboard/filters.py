@@ -9,6 +9,7 @@ from django.db.models import Count, F, JSONField, Model, OuterRef, Q, QuerySet, 
 from django.db.models.functions import Cast, Coalesce, Concat
 from django.http import QueryDict
 
+from dashboard.services.fleet import waiting_pods
 from dashboard.services.limits import DATE_LIMITS
 from scheduling.installed import FINDING_RULES, HUB_TYPES, PENDING_SOURCES
 from scheduling.kinds.pod import PODS
@@ -50,6 +51,7 @@ def clusters() -> ClusterQuerySet:
     findings = Finding.objects.filter(cluster=OuterRef("pk")).order_by().values("cluster").annotate(count=Count("*"))
     return (
         Cluster.objects.with_status()
+        .annotate(waiting_pods=waiting_pods())
         .annotate(finding_count=Coalesce(Subquery(findings.values("count")), 0))
         .alias(gone=Q(removed_at__isnull=False, stale=True), refusing=Coalesce(Q(accepting_work=False), False))
         .order_by("gone", F("severity"), "-refusing", "name")

@@ -9,6 +9,7 @@ from django.http import HttpRequest
 
 from dashboard.filters import source_of
 from dashboard.pages.links import url
+from dashboard.services.fleet import waiting_pods
 from dashboard.services.settings import pauses_in_force
 from scheduling.models import Cluster, Event, Finding, Override, Policy, Worker
 from scheduling.models.workers import BEHIND_SECONDS
@@ -36,7 +37,6 @@ class ClusterSummary(NamedTuple):
     judged_lately: bool
     observed_at: datetime | None
     seen: bool
-    pending_pods: int
     unread: dict[str, str]
 
     def __str__(self) -> str:
@@ -73,9 +73,13 @@ class Console:
         return (row.pk if isinstance(row, Cluster) else row.cluster_id) in self.unseen or bool(self.unread(row))
 
     @cached_property
+    def _waiting(self) -> dict[int, int]:
+        """The pods that wait, for each cluster that counts."""
+        return dict(Cluster.objects.counted().order_by().values_list("pk", waiting_pods()))
+
+    @cached_property
     def _fleet(self) -> list[ClusterSummary]:
-        ids = set(Cluster.objects.counted().order_by().values_list("pk", flat=True))
-        return [cluster for pk, cluster in self.clusters.items() if pk in ids]
+        return [cluster for pk, cluster in self.clusters.items() if pk in self._waiting]
 
     @cached_property
     def _states(self) -> Counter[str]:
@@ -119,7 +123,7 @@ class Console:
     def sections(self) -> list[Section]:
         entries = (
             ("Fleet", "fleet", sum(self._states[state] for state in _ALARMING_STATES), self.worst),
-            ("Pending", "pending", sum(cluster.pending_pods for cluster in self._fleet), ""),
+            ("Pending", "pending", sum(self._waiting.values()), ""),
             ("Findings", "findings", Finding.objects.count(), ""),
             ("Nodes", "nodes", 0, ""),
             ("Reservations", "reservations", 0, ""),

@@ -26,7 +26,7 @@ FLEET = ListPage(
         Column("State", "severity"),
         Column("Takes work", "accepting_work"),
         *map(Column, RESOURCES.values()),
-        number_column("Pending", "pending_pods"),
+        number_column("Pending", "waiting_pods"),
         number_column("Findings", "finding_count"),
         Column("24 hours", "observed_at"),
         Column("Modes", "taint_mode"),
@@ -38,6 +38,7 @@ FLEET = ListPage(
         **fields("node_count", "ready_node_count", "pending_pods", "finding_count", "observed_at"),
         **amounts("allocatable", "used", "reserved", "free"),
         **OLD_DATA,
+        **fields("waiting_pods"),
     },
     extra=_fleet,
 )

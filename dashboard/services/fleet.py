@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import msgspec
-from django.db.models import QuerySet, TextField
-from django.db.models.functions import Cast
+from django.db.models import OuterRef, QuerySet, Subquery, Sum, TextField
+from django.db.models.functions import Cast, Coalesce
 
 from scheduling.kinds.common.quantities import Amounts, total
-from scheduling.models import Cluster, Finding, Policy, Reservation
+from scheduling.models import Cluster, Finding, PendingGroup, Policy, Reservation
 from scheduling.models.clusters import is_only_a_hub
 from scheduling.rules.readiness import State
 from scheduling.rules.usage_fields import headline
@@ -29,6 +29,7 @@ class _Row(NamedTuple):
     missing_gpus: int
     ready_node_count: int
     pending_pods: int
+    waiting_pods: int
     allocatable: Amounts
     used: Amounts
     reserved: Amounts
@@ -83,7 +84,8 @@ class FleetTotals:
     reserved: Amounts
     free: Amounts
     missing_gpus: int
-    pending_pods: int
+    pending_pods: int  # Without a node.
+    waiting_pods: int  # At any stage, as Pending lists them.
     findings: int
     stranded: FleetStranded
 
@@ -104,7 +106,8 @@ class ReservationTotals:
 def fleet_totals(policy: Policy | None = None) -> FleetTotals:
     policy = policy or Policy.current()
     counted = Cluster.objects.counted()
-    clusters = list(map(_Row._make, counted.with_status(policy).with_freshness(policy).values_list(*_Row._fields)))
+    rows = counted.with_status(policy).with_freshness(policy).annotate(waiting_pods=waiting_pods())
+    clusters = list(map(_Row._make, rows.values_list(*_Row._fields)))
     seen = [cluster for cluster in clusters if cluster.seen]
     states = Counter(cluster.state for cluster in clusters)
     allocatable = total(cluster.allocatable for cluster in clusters)
@@ -125,9 +128,16 @@ def fleet_totals(policy: Policy | None = None) -> FleetTotals:
         free=dict.fromkeys(allocatable, 0) | total(cluster.free for cluster in seen),
         missing_gpus=sum(cluster.missing_gpus for cluster in clusters),
         pending_pods=sum(cluster.pending_pods for cluster in clusters),
+        waiting_pods=sum(cluster.waiting_pods for cluster in clusters),
         findings=Finding.objects.filter(cluster__in=counted.values("pk")).count(),
         stranded=_fleet_stranded([(cluster, stranded_of(cluster)) for cluster in seen]),
     )
+
+
+def waiting_pods() -> Coalesce:
+    """For a query of clusters: the pods that wait at any stage."""
+    groups = PendingGroup.objects.filter(cluster=OuterRef("pk")).order_by().values("cluster")
+    return Coalesce(Subquery(groups.annotate(pods=Sum("count")).values("pods")), 0)
 
 
 def reservation_totals(reservations: QuerySet[Reservation]) -> ReservationTotals:

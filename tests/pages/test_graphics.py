@@ -80,7 +80,7 @@ def test_a_chart_breaks_where_we_did_not_observe(db):
     cluster = seed.cluster("one")
     seed.samples(cluster, [50, 49, 48, 20, 2, 1])
     drawn = charts(cluster, RANGES["hour"], poll_seconds=15)
-    assert [chart.title for chart in drawn] == ["CPU", "Memory", "GPUs", "Pending pods"]
+    assert [chart.title for chart in drawn] == ["CPU", "Memory", "GPUs", "Pods without a node"]
     assert drawn[0].svg.count('<polyline class="used"') == 3
     assert "81 used, 10 reserved, of 160" in drawn[0].svg
 

@@ -57,6 +57,7 @@ class ClusterSerializer(FlatSerializer):
     missing_gpus = TypedField(int, help_text="GPUs that have left `allocatable` without being scaled down.")
     time_to_schedule = TypedField(Latency | None, help_text="From creation to binding. Null with no pod in an hour.")
     time_to_start = TypedField(Latency | None, help_text="From binding until the containers run. Null likewise.")
+    waiting_pods = TypedField(int, help_text="At any stage. `pending_pods` counts only those without a node.")
     finding_count = TypedField(int)
     detected = TypedField(list[str], help_text="`koordinator`, and the flavors of hub that it serves.")
     duplicate_of = ClusterNameField(
@@ -68,7 +69,7 @@ class ClusterSerializer(FlatSerializer):
     reason = optional_reason()
 
     drifting = (
-        *("missing_gpus", "time_to_schedule", "time_to_start"),
+        *("missing_gpus", "time_to_schedule", "time_to_start", "waiting_pods"),
         *("reasons", "state_since", "observed_at", "stale", "taint_due_at", "taint_lifts_at", "reread_asked_at"),
         *("allocatable", "used", "reserved", "free", "node_count", "ready_node_count", "pending_pods", "finding_count"),
     )
@@ -79,7 +80,7 @@ class ClusterSerializer(FlatSerializer):
             *("id", "name", "state", "reasons", "state_since", "accepting_work", "taint_mode", "cleanup_mode"),
             *("hub", "tainted", "hold", "taint_due_at", "taint_lifts_at", "observed_at", "stale", "reread_asked_at"),
             *("allocatable", "used", "reserved", "free", "node_count", "ready_node_count", "pending_pods"),
-            *("missing_gpus", "time_to_schedule", "time_to_start"),
+            *("waiting_pods", "missing_gpus", "time_to_schedule", "time_to_start"),
             *("finding_count", "server", "detected", "has_context", "duplicate_of", "removed_at", "notice", "reason"),
         )
         read_only_fields = tuple(set(fields) - {"taint_mode", "cleanup_mode"})

@@ -54,7 +54,7 @@ def charts(cluster: Cluster, shown: Range, poll_seconds: int) -> list[Chart]:
         if any(point.allocatable for point in points) or (resource == "gpus" and cluster.missing_gpus):
             drawn.append(Chart(title, frame.draw(title, resource, points)))
     pending = [Point(row[0].timestamp(), row[4]) for row in rows]
-    drawn.append(Chart("Pending pods", frame.draw("Pending pods", "pending", pending)))
+    drawn.append(Chart("Pods without a node", frame.draw("Pods without a node", "pending", pending)))
     for column, title in enumerate(_LATENCIES.values(), 5):
         times = [(row[0].timestamp(), row[column]) for row in rows if row[column]]
         if points := [Point(at, each["median_seconds"], 0, each["p95_seconds"]) for at, each in times]:
