@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from datetime import datetime, timedelta
 from typing import Any
 
+from django.utils import timezone
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -17,20 +18,28 @@ from scheduling.rules.usage import ClusterUsage
 from scheduling.simulator import results
 from scheduling.simulator.queries.pending import explain_pending
 from scheduling.simulator.queries.progress import progress_of
-from scheduling.simulator.queries.stages import explain_not_created, explain_not_started
+from scheduling.simulator.queries.stages import explain_not_created, explain_not_started, next_slow_start
 from scheduling.simulator.results import Progress, Stage, Workload
 
 log = logging.getLogger(__name__)
-
-ByStage = Mapping[Stage, list[results.PendingGroup]]
 
 # Pods and controllers come by separate watches, so a workload can seem to be gone between two of its pods.
 _GONE_FOR_GOOD = timedelta(minutes=1)
 _BATCH = 500
 
 
+class ByStage(Struct, frozen=True):
+    groups: Mapping[Stage, list[results.PendingGroup]]  # A stage that cannot be read is left out.
+    until: datetime | None = None  # When they change even if the cluster does not.
+
+    @property
+    def outdated(self) -> bool:
+        return self.until is not None and timezone.now() >= self.until
+
+
 def explain_stages(cluster_usage: ClusterUsage) -> ByStage | None:
-    """A stage that cannot be read is left out. None after an error."""
+    """None after an error."""
+    now = timezone.now()
     try:
         unbound = explain_pending(cluster_usage)
         by_stage = {
@@ -38,12 +47,13 @@ def explain_stages(cluster_usage: ClusterUsage) -> ByStage | None:
             Stage.QUEUED: [group for group in unbound if group.stage is Stage.QUEUED],
             Stage.NOT_CREATED: explain_not_created(cluster_usage.snapshot),
             Stage.NOT_SCHEDULED: [group for group in unbound if group.stage is Stage.NOT_SCHEDULED],
-            Stage.NOT_STARTED: explain_not_started(cluster_usage),
+            Stage.NOT_STARTED: explain_not_started(cluster_usage, now),
         }
+        until = next_slow_start(cluster_usage, now)
     except Exception:  # It reads specs that anyone can write, and taints and cleanup must not stop for it.
         log.exception("Pending pods could not be explained")
         return None
-    return {stage: groups for stage, groups in by_stage.items() if groups is not None}
+    return ByStage({stage: groups for stage, groups in by_stage.items() if groups is not None}, until)
 
 
 class _Stored(Struct, frozen=True):
@@ -78,7 +88,7 @@ class PendingWriter:
 
     def store(self, by_stage: ByStage, snapshot: Snapshot, now: datetime) -> None:
         """The rows of a stage that is left out stay as they are."""
-        for stage, groups in by_stage.items():
+        for stage, groups in by_stage.groups.items():
             if groups or self._waiting[stage]:
                 self._store_stage(stage, groups, now)
         if self._followed:

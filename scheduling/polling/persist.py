@@ -26,7 +26,7 @@ from scheduling.simulator.queries.fragmentation import stranded
 
 @dataclass(frozen=True, slots=True)
 class Derived:
-    """What is computed from a snapshot alone. It is computed again only when the snapshot changes."""
+    """What is computed from a snapshot alone. It is computed again when that changes, or a pod gets slow to start."""
 
     cluster_usage: ClusterUsage
     totals: dict[str, Any]
@@ -36,7 +36,8 @@ class Derived:
 
     @classmethod
     def of(cls, cluster_id: int, snapshot: Snapshot, previous: "Derived | None") -> "Derived":
-        if previous and previous.cluster_usage.snapshot.is_same(snapshot):
+        outdated = previous and previous.pending and previous.pending.outdated
+        if previous and previous.cluster_usage.snapshot.is_same(snapshot) and not outdated:
             return previous
         cluster_usage = compute_usage(
             snapshot, previous.cluster_usage if previous else None, _stored_reservations(cluster_id)

@@ -19,6 +19,7 @@ class NotStarted:
     # the `reason` in its `startup`.
     cause: StartCause | None
     failure: StartFailure | None = None  # The newest Event that gives this cause.
+    has_sandbox: bool = False  # Set only where there is no cause.
 
     @property
     def message(self) -> str:
@@ -55,7 +56,7 @@ class KubeletEvents:
         if pod.startup and pod.startup.image:
             return NotStarted(pod, "image", self._failures.get((pod.uid, "image")))
         if self.has_sandbox(pod):
-            return NotStarted(pod, None)
+            return NotStarted(pod, None, has_sandbox=True)
         steps: tuple[StartCause, ...] = ("image", "sandbox", "mount")
         failures = [failure for step in steps if (failure := self._failures.get((pod.uid, step)))]
         if newest := max(failures, key=lambda each: each.last_seen, default=None):

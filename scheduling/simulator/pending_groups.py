@@ -1,4 +1,4 @@
-"""What the pending groups of all stages have in common: their keys, and the limit on their number."""
+"""What the pending groups of all stages have in common: their names and keys, and the limit on their number."""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -6,8 +6,10 @@ from hashlib import blake2s
 
 import msgspec
 
-from scheduling.kinds.controller import Controller
+from scheduling.kinds.common.snapshot import Snapshot
+from scheduling.kinds.controller import JOBS
 from scheduling.kinds.pod import Pod
+from scheduling.simulator.podset import workload_name
 from scheduling.simulator.results import Cause, PendingGroup, Stage
 
 MAX_GROUPS = 200  # Bounds the time of a poll and the size of what it stores.
@@ -20,9 +22,13 @@ def group_key(identity: tuple[object, ...]) -> str:
     return blake2s(encode(identity), digest_size=10).hexdigest()
 
 
-def controller_name(controller: Controller) -> str:
-    """As its pods will be listed. They do not know of a CronJob, so a Job keeps its own name."""
-    return "/".join(controller.workload) if controller.kind != "Job" else f"Job/{controller.name}"
+def lasting_name(pod: Pod, snapshot: Snapshot) -> tuple[str, str]:
+    """Like `workload_name`, but the runs of a CronJob share its name. Only their Jobs know of it."""
+    if pod.owner and pod.owner.kind == "Job":
+        job = (snapshot.of(JOBS) or {}).get(f"{pod.namespace}/{pod.owner.name}")
+        if job and job.uid == pod.owner.uid:
+            return job.workload
+    return workload_name(pod)
 
 
 def by_age(pod: Pod) -> tuple[datetime, str, str]:

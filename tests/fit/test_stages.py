@@ -15,7 +15,7 @@ from scheduling.kinds.member import TAINT_KEY, Member
 from scheduling.kinds.node import Taint
 from scheduling.simulator.pending_groups import MAX_GROUPS
 from scheduling.simulator.queries.pending import explain_pending
-from scheduling.simulator.queries.stages import explain_not_created, explain_not_started
+from scheduling.simulator.queries.stages import SLOW_START, explain_not_created, explain_not_started, next_slow_start
 from tests.fit.builders import THEN, cluster_usage, node, pod
 
 OURS = Taint(key=TAINT_KEY, value="NotReady", effect="NoSelectIfNew")
@@ -117,6 +117,23 @@ START_CASES = {
 def test_why_a_bound_pod_has_not_started(fields, failed, expected):
     event = StartFailure(uid="p", namespace="default", first_seen=THEN, last_seen=THEN, cause=failed)
     bound = pod("p", on="n", fields={"uid": "p", **fields})
-    groups = explain_not_started(cluster_usage(node("n"), bound, start_failures={"e": event} if failed else {}))
-    for group, (cause, said) in zip(groups, expected, strict=True):
+    usage = cluster_usage(node("n"), bound, start_failures={"e": event} if failed else {})
+    for group, (cause, said) in zip(explain_not_started(usage, bound.created), expected, strict=True):
         assert (group.cause, said in group.sentence) == (cause, True)
+
+
+SLOW_CASES = {
+    "no sandbox": (ACCEPTED, ["no Event that we can read says why"]),
+    "a long pull": (Startup(accepted=True, has_sandbox=True), ["may still be pulling an image"]),
+    "an init container runs": (Startup(accepted=True, has_sandbox=True, initializing=True), []),
+}
+
+
+@pytest.mark.parametrize(("startup", "expected"), SLOW_CASES.values(), ids=list(SLOW_CASES))
+def test_a_pod_without_a_failure_is_listed_once_it_is_slow(startup, expected):
+    usage = cluster_usage(node("n"), pod("p", on="n", fields={"startup": startup, "scheduled_at": THEN}))
+    due = THEN + SLOW_START
+    assert explain_not_started(usage, due - timedelta(seconds=1)) == []
+    assert (next_slow_start(usage, THEN), next_slow_start(usage, due)) == (due, None)
+    for group, said in zip(explain_not_started(usage, due), expected, strict=True):
+        assert (group.cause, said in group.sentence) == ("unknown", True)

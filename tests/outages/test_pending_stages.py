@@ -1,15 +1,24 @@
 """Workloads that stop at each stage, under a real API server, controller manager and scheduler."""
 
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
+from django.utils import timezone
 
 from dashboard.accounts.models import User
 from dashboard.demo import crds, plane
 from dashboard.demo import manifests as m
+from scheduling.kinds.event import START_FAILURES
+from scheduling.kinds.image_pull import IMAGE_PULLS
 from scheduling.kinds.member import TAINT_KEY, TAINT_VALUE
 from scheduling.models import PendingGroup
+from scheduling.polling import pending
+from scheduling.simulator.queries.stages import SLOW_START
+from tests.outages.test_creating import refusal
+from tests.support import kubelet
 from tests.support.rig import changes_sent, status
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.real
 
@@ -153,16 +162,103 @@ def test_each_controller_is_listed_with_what_refuses_its_pods(guarded, rig, view
     assert "It no longer waits." in page_of(viewer, group)
 
 
+def test_a_daemon_set_whose_surge_is_refused_is_listed(rig, other_cluster):
+    api = other_cluster.api
+    add_namespace(api, "system")
+    for name in ("a", "b"):
+        api.create(m.node(name))
+    other_cluster.start_scheduler()
+    other_cluster.start_controllers("daemonset")
+    agent = workload("DaemonSet", "agent", "system")
+    agent["spec"]["updateStrategy"] = {"rollingUpdate": {"maxSurge": "10%", "maxUnavailable": 0}}
+    api.create(agent)
+    eventually(lambda: sum("nodeName" in pod["spec"] for pod in api.items("/api/v1/pods")) == 2)
+    for pod in api.items("/api/v1/pods"):
+        api.set_status(pod, m.pod_status())
+    eventually(lambda: api.get(agent)["status"].get("numberAvailable") == 2)
+    worker = rig(other_cluster)
+    quota = add_quota(api, "system", 0)
+    eventually(lambda: refusal(other_cluster, "system"))
+    api.patch(agent, {"spec": {"template": {"metadata": {"annotations": {"version": "2"}}}}})
+    await_waiting(worker, ("DaemonSet/agent", "not_created", "quota", 1))
+
+    # The rollout then waits for the new pod, and the old refusals are no longer the cause.
+    other_cluster.stop_controllers()
+    last = max(each["lastTimestamp"] or "" for each in api.items("/api/v1/namespaces/system/events"))
+    eventually(lambda: m.timestamp() > last)
+    api.delete(quota)
+    other_cluster.start_controllers("daemonset")
+    await_waiting(worker, ("DaemonSet/agent", "not_started", "sandbox", 1))
+
+
+def test_the_runs_of_a_cron_job_are_one_workload(rig, other_cluster, viewer):
+    api = other_cluster.api
+    add_namespace(api, "shop")
+    api.create(m.node("small", cpu="1"))
+    quota = add_quota(api, "shop", 0)
+    template = workload("Job", "run", "shop", cpu="2")
+    spec = {"schedule": "@yearly", "jobTemplate": {"spec": template["spec"]}}
+    cron_job = api.create(m.manifest("batch/v1", "CronJob", "report", metadata={"namespace": "shop"}, spec=spec))
+
+    def run(name):
+        owners = [m.reference(cron_job) | {"controller": True}]
+        return api.create(template | {"metadata": {"name": name, "namespace": "shop", "ownerReferences": owners}})
+
+    other_cluster.start_scheduler()
+    other_cluster.start_controllers("job")
+    worker = rig(other_cluster)
+    refused = run("report-29980000")
+    await_waiting(worker, ("CronJob/report", "not_created", "quota", 1))
+    first = PendingGroup.objects.get()
+
+    api.delete(refused)
+    api.delete(quota)
+    eventually(lambda: not refusal(other_cluster, "shop"))
+    for name in ("report-29980060", "by-hand"):
+        run(name)
+    await_waiting(worker, ("CronJob/report", "not_scheduled", "resources", 2))
+    assert "Insufficient cpu" in page_of(viewer, first)
+    assert "CronJob/report</a>" in viewer.get("/pending/", {"q": "by-hand"}).content.decode()
+
+    api.create(m.node("large"))
+    await_waiting(worker, ("CronJob/report", "not_started", "sandbox", 2))
+    for pod in api.items("/api/v1/pods"):
+        api.set_status(pod, m.pod_status())
+    worker.poll_until(lambda: "It runs." in page_of(viewer, first))
+
+
+def test_a_pod_that_stays_in_container_creating_is_listed_and_counted(rig, other_cluster, viewer, monkeypatch):
+    api = other_cluster.api
+    api.create(m.node("only"))
+    api.create(m.pod("silent", node="only") | {"status": kubelet.waiting()})
+    worker = rig(other_cluster)
+    cache = worker.watch("other").cache
+    eventually(lambda: None not in map(cache.observe().of, (START_FAILURES, IMAGE_PULLS)))
+    worker.poll()
+    assert waiting() == set()
+
+    # Nothing changes in the cluster, so only the time can put it on the list.
+    later = timezone.now() + SLOW_START
+    monkeypatch.setattr(pending, "timezone", SimpleNamespace(now=lambda: later))
+    await_waiting(worker, ("Pod/silent", "not_started", "unknown", 1))
+    assert "no Event that we can read says why" in PendingGroup.objects.get().sentence
+
+    fleet = viewer.get("/").context
+    badges = {section.label: section.badge for section in fleet["console"].sections}
+    assert (badges["Pending"], fleet["totals"].waiting_pods, fleet["rows"][0].waiting_pods) == (1, 1, 1)
+    assert fleet["totals"].pending_pods == 0
+
+
 def test_what_a_hub_cannot_place_is_listed_and_our_taint_is_named(rig, hub, viewer):
     api = hub.api
-    hub.install_crds(crds.RESOURCE_BINDINGS, crds.PLACEMENTS)
+    hub.install_crds(crds.RESOURCE_BINDINGS, crds.CLUSTER_RESOURCE_BINDINGS, crds.PLACEMENTS)
     for flavor, effect in (("karmada", "NoSchedule"), ("ocm", "NoSelectIfNew")):
         member = api.create(m.member(flavor, f"{flavor}-east"))
         taint = {"key": TAINT_KEY, "value": TAINT_VALUE, "effect": effect, "timeAdded": m.timestamp()}
         api.patch(member, {"metadata": {"labels": {"env": "prod"}}, "spec": {"taints": [taint]}})
 
-    def create(version, kind, name, spec, condition):
-        created = api.create(m.manifest(version, kind, name, metadata={"namespace": "default"}, spec=spec))
+    def create(version, kind, name, spec, condition, namespace="default"):
+        created = api.create(m.manifest(version, kind, name, metadata={"namespace": namespace}, spec=spec))
         return api.set_status(created, {"conditions": [condition]})
 
     resource = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}
@@ -172,6 +268,12 @@ def test_what_a_hub_cannot_place_is_listed_and_our_taint_is_named(rig, hub, view
         {"resource": resource, "replicas": 4},
         m.condition("Scheduled", False, "NoClusterFit", said),
     )
+    cluster_binding = create(
+        *("work.karmada.io/v1alpha2", "ClusterResourceBinding", "gold-priorityclass"),
+        {"resource": {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "name": "gold"}},
+        m.condition("Scheduled", False, "NoClusterFit", said),
+        namespace="",
+    )
     for env in ("prod", "test"):
         create(
             *("cluster.open-cluster-management.io/v1beta1", "Placement", env),
@@ -180,12 +282,18 @@ def test_what_a_hub_cannot_place_is_listed_and_our_taint_is_named(rig, hub, view
         )
     worker = rig(hub)
     placements = [(f"Placement/{env}", "not_placed", "placement", 1) for env in ("prod", "test")]
-    await_waiting(worker, ("Deployment/web", "not_placed", "placement", 4), *placements)
+    bindings = ("Deployment/web", "not_placed", "placement", 4), ("PriorityClass/gold", "not_placed", "placement", 1)
+    await_waiting(worker, *bindings, *placements)
     groups = {group.name: group for group in PendingGroup.objects.all()}
     assert "our taint, which is on karmada-east" in groups["Deployment/web"].sentence
     assert "Our taint keeps it off ocm-east" in groups["Placement/prod"].sentence
     assert "taint" not in groups["Placement/test"].sentence
 
-    api.set_status(binding, {"conditions": [m.condition("Scheduled", True, "Success")]})
+    assert groups["PriorityClass/gold"].why.command == "kubectl describe clusterresourcebindings gold-priorityclass"
+    assert "several namespaces" not in page_of(viewer, groups["PriorityClass/gold"])
+
+    for each in (binding, cluster_binding):
+        api.set_status(each, {"conditions": [m.condition("Scheduled", True, "Success")]})
     await_waiting(worker, *placements)
-    assert "It is placed." in page_of(viewer, groups["Deployment/web"])
+    for name in ("Deployment/web", "PriorityClass/gold"):
+        assert "It is placed." in page_of(viewer, groups[name])

@@ -6,7 +6,7 @@ import pytest
 from django.utils import timezone
 
 from scheduling.models import PendingGroup
-from scheduling.polling.pending import PendingWriter
+from scheduling.polling.pending import ByStage, PendingWriter
 from scheduling.retention import MAX_ENDED_GROUPS, prune
 from scheduling.simulator import results
 from scheduling.simulator.results import Cause, Stage
@@ -25,7 +25,7 @@ def group(name="Pod/web", stage=Stage.NOT_CREATED, cause=Cause.QUOTA, oldest=THE
 
 def store(writer, *groups, pods=(), now=THEN, stages=tuple(Stage)):
     by_stage = {stage: [each for each in groups if each.stage is stage] for stage in stages}
-    writer.store(by_stage, cluster_usage(node("n"), *pods).snapshot, now)
+    writer.store(ByStage(by_stage), cluster_usage(node("n"), *pods).snapshot, now)
 
 
 @pytest.fixture

@@ -36,7 +36,7 @@ STARTUPS = {
     ),
     "an init container runs": (
         pod("Pending", waiting("PodInitializing"), init=[running(NOW)], **ACCEPTED),
-        Startup(accepted=True, has_sandbox=True),
+        Startup(accepted=True, has_sandbox=True, initializing=True),
     ),
     "an init container's image": (
         pod("Pending", waiting("PodInitializing"), init=[waiting("ErrImagePull")], **ACCEPTED),

@@ -57,6 +57,7 @@ class Startup(Cached, frozen=True, kw_only=True):
 
     accepted: bool = False  # The kubelet has seen it, and set its `startTime`.
     has_sandbox: bool = False
+    initializing: bool = False  # A container of it has run.
     reason: str = ""  # Why a container waits, such as "CreateContainerConfigError". Empty if nothing has failed.
     image: str = ""  # The image that cannot be had, if that is the reason.
 
@@ -91,6 +92,7 @@ def startup_of(status: PodStatus, sandbox_ready: bool) -> Startup:
     return Startup(
         accepted=status.start_time is not None,
         has_sandbox=sandbox_ready or ran or reason in _IMAGE_FAILURES,
+        initializing=ran,
         reason=intern("ImagePullBackOff" if reason == "ErrImagePull" else reason),  # They alternate with each retry.
         image=intern(image),
     )

@@ -19,9 +19,10 @@ from scheduling.simulator.pending_groups import (
     encode,
     full_names,
     group_key,
+    lasting_name,
     not_examined,
 )
-from scheduling.simulator.podset import pod_set_of, portable_pod_set_of, workload_name
+from scheduling.simulator.podset import pod_set_of, portable_pod_set_of
 from scheduling.simulator.queries.autoscalers import autoscaler_in
 from scheduling.simulator.results import Cause, Diagnosis, PendingGroup, Stage
 from scheduling.simulator.state.cluster import ClusterState
@@ -87,7 +88,7 @@ class _Classifier:
 
     def family(self, pod: Pod) -> _Family:
         """The same for one workload's pods of one template. Equal pods without a controller are a workload too."""
-        name = workload_name(pod) if pod.owner else None
+        name = lasting_name(pod, self.state.snapshot) if pod.owner else None
         return pod.namespace, name, self._template(pod)[1], tuple(sorted(pod.requests.items())), _queue(pod)
 
     def cause(self, pod: Pod, family: _Family) -> Cause:
@@ -160,7 +161,8 @@ def _group(state: ClusterState, key: str, cause: Cause, pods: list[Pod], autosca
     pod = oldest[0]
     cycle = SchedulingCycle(state, pod_set_of(pod))
     diagnosis = _diagnosis(cycle, pod, cause)
-    pod_set = portable_pod_set_of(pod, state.snapshot)
+    kind, name = lasting_name(pod, state.snapshot)
+    pod_set = replace(portable_pod_set_of(pod, state.snapshot), kind=kind, name=name)
     return PendingGroup(
         key=key,
         namespace=pod.namespace,

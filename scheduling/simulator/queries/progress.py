@@ -3,17 +3,16 @@
 from collections.abc import Collection
 
 from scheduling.kinds.common.snapshot import Snapshot
-from scheduling.kinds.controller import CONTROLLER_KINDS
+from scheduling.kinds.controller import CONTROLLER_KINDS, JOBS
 from scheduling.kinds.pod import Pod
-from scheduling.simulator.pending_groups import controller_name
-from scheduling.simulator.podset import workload_name
+from scheduling.simulator.pending_groups import lasting_name
 from scheduling.simulator.results import Progress, Workload
 
 
 def progress_of(workloads: Collection[Workload], snapshot: Snapshot) -> dict[Workload, Progress]:
     started: set[Workload] = set()
     unfinished = {
-        (each.namespace, controller_name(each))
+        (each.namespace, "/".join(each.workload))
         for kind in CONTROLLER_KINDS
         for each in (snapshot.of(kind) or {}).values()
         if each.missing
@@ -21,7 +20,7 @@ def progress_of(workloads: Collection[Workload], snapshot: Snapshot) -> dict[Wor
     for pod in _candidates(workloads, snapshot):
         if pod.deletion_deadline is None:
             has_started = pod.node and pod.startup is None
-            (started if has_started else unfinished).add((pod.namespace, "/".join(workload_name(pod))))
+            (started if has_started else unfinished).add((pod.namespace, "/".join(lasting_name(pod, snapshot))))
     return {
         each: Progress.STARTING if each in unfinished else Progress.RUNNING if each in started else Progress.GONE
         for each in workloads
@@ -35,4 +34,5 @@ def _candidates(workloads: Collection[Workload], snapshot: Snapshot) -> list[Pod
     pods = [pod for pod in snapshot.pods.values() if pod.namespace in namespaces]
     owners = {pod.owner.name if pod.owner else pod.name for pod in pods}
     names |= {owner for owner in owners if owner.rpartition("-")[0] in names}  # A Deployment's ReplicaSets.
+    names |= {job.name for job in (snapshot.of(JOBS) or {}).values() if job.owner_name in names}
     return [pod for pod in pods if (pod.owner.name if pod.owner else pod.name) in names]

@@ -1,6 +1,7 @@
 """Why pods are not created or not started. Controllers and the kubelet say why, so nothing here is simulated."""
 
 from collections import defaultdict
+from datetime import datetime, timedelta
 
 from scheduling.kinds.common.pod_status import Startup
 from scheduling.kinds.common.snapshot import Snapshot
@@ -9,9 +10,11 @@ from scheduling.rules.not_created import RefusedController, refused_controllers
 from scheduling.rules.not_started import NotStarted, not_started
 from scheduling.rules.text import first_few
 from scheduling.rules.usage import ClusterUsage
-from scheduling.simulator.pending_groups import MAX_NAMED_PODS, by_age, capped, controller_name, full_names, group_key
-from scheduling.simulator.podset import workload_name
+from scheduling.simulator.pending_groups import MAX_NAMED_PODS, by_age, capped, full_names, group_key, lasting_name
 from scheduling.simulator.results import Cause, PendingGroup, Stage
+
+# Most pods are in ContainerCreating for a few seconds, and listing those would hide the ones that are stuck.
+SLOW_START = timedelta(minutes=2)
 
 _REFUSALS = {
     Cause.QUOTA: "A ResourceQuota refuses its pods. Raise the quota, free some of it, or ask for less.",
@@ -25,10 +28,10 @@ def explain_not_created(snapshot: Snapshot) -> list[PendingGroup] | None:
     """None while we cannot tell."""
     if (refused := refused_controllers(snapshot)) is None:
         return None
-    # During a rollout, several ReplicaSets of one Deployment may be refused.
+    # During a rollout, several ReplicaSets of one Deployment may be refused, and so may several runs of a CronJob.
     alike: defaultdict[tuple[str, ...], list[RefusedController]] = defaultdict(list)
     for each in refused:
-        alike[each.controller.namespace, controller_name(each.controller), each.failure.cause].append(each)
+        alike[each.controller.namespace, "/".join(each.controller.workload), each.failure.cause].append(each)
     return capped([_not_created(group_key(identity), members) for identity, members in alike.items()])
 
 
@@ -39,11 +42,11 @@ def _not_created(key: str, members: list[RefusedController]) -> PendingGroup:
     return PendingGroup(
         key=key,
         namespace=controller.namespace,
-        name=controller_name(controller),
+        name="/".join(controller.workload),
         stage=Stage.NOT_CREATED,
         cause=Cause(failure.cause),
         sentence=_refusal(failure),
-        count=sum(each.controller.missing for each in members),
+        count=sum(each.controller.missing + each.controller.surge for each in members),
         oldest=min(each.since for each in members),
         message=failure.message,
         command=describe,
@@ -58,14 +61,25 @@ def _refusal(failure: CreateFailure) -> str:
     return _REFUSALS[Cause(failure.cause)]
 
 
-def explain_not_started(cluster_usage: ClusterUsage) -> list[PendingGroup]:
-    """A pod that is only pulling an image or running an init container is on its way, and is left out."""
+def explain_not_started(cluster_usage: ClusterUsage, now: datetime) -> list[PendingGroup]:
     alike: defaultdict[tuple[str, str, Cause], list[NotStarted]] = defaultdict(list)
     for each in not_started(cluster_usage):
-        pod = each.pod
-        if pod.deletion_deadline is None and (each.cause or (pod.startup and pod.startup.reason)):
-            alike[pod.namespace, "/".join(workload_name(pod)), Cause(each.cause or Cause.UNKNOWN)].append(each)
+        if each.pod.deletion_deadline is None and _is_held_up(each, now):
+            name = "/".join(lasting_name(each.pod, cluster_usage.snapshot))
+            alike[each.pod.namespace, name, Cause(each.cause or Cause.UNKNOWN)].append(each)
     return capped([_not_started(*identity, members) for identity, members in alike.items()])
+
+
+def next_slow_start(cluster_usage: ClusterUsage, now: datetime) -> datetime | None:
+    """When the time alone will next add a pod to those that have not started."""
+    due = (each.since + SLOW_START for each in not_started(cluster_usage) if not _is_held_up(each, now))
+    return min((at for at in due if at > now), default=None)
+
+
+def _is_held_up(waiting: NotStarted, now: datetime) -> bool:
+    """An init container may run for as long as it likes."""
+    startup = waiting.pod.startup or Startup()
+    return bool(waiting.cause or startup.reason) or (not startup.initializing and now - waiting.since >= SLOW_START)
 
 
 def _not_started(namespace: str, name: str, cause: Cause, members: list[NotStarted]) -> PendingGroup:
@@ -100,5 +114,9 @@ def _obstacle(waiting: NotStarted, nodes: str) -> str:
             return f"The kubelet cannot create its sandbox on {nodes}. Check the network plugin and the runtime."
         case "sandbox":
             return f"No kubelet has taken it up on {nodes}. If this lasts, check that the kubelet runs."
-        case _:
+        case _ if startup.reason:
             return f"A container waits with {startup.reason} on {nodes}."
+        case _ if waiting.has_sandbox:
+            return f"Its containers have not started on {nodes}. The kubelet may still be pulling an image."
+        case _:
+            return f"It is still in ContainerCreating on {nodes}, and no Event that we can read says why."
