@@ -24,7 +24,7 @@ rules:
   - {apiGroups: [""], resources: [events, namespaces, persistentvolumes, serviceaccounts, limitranges, resourcequotas], verbs: [list, watch]}
   - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations, validatingadmissionpolicies, validatingadmissionpolicybindings], verbs: [list, watch]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
-  - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch]}
+  - {apiGroups: [storage.k8s.io], resources: [storageclasses, csinodes, csidrivers, csistoragecapacities], verbs: [list, watch]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
   - {apiGroups: [scheduling.koordinator.sh], resources: [reservations], verbs: [get, list, watch]}
@@ -38,6 +38,7 @@ rules:
   - {apiGroups: [clusters.clusternet.io], resources: [managedclusters], verbs: [get, list, watch]}
   - {apiGroups: [cluster.karmada.io], resources: [clusters], verbs: [get, list, watch]}
   - {apiGroups: [cluster.open-cluster-management.io], resources: [managedclusters], verbs: [get, list, watch]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   - {apiGroups: [apps.clusternet.io], resources: [subscriptions], verbs: [list, watch]}
   - {apiGroups: [work.karmada.io], resources: [resourcebindings, clusterresourcebindings], verbs: [list, watch]}
   - {apiGroups: [cluster.open-cluster-management.io], resources: [placements], verbs: [list, watch]}
