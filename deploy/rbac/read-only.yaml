@@ -39,6 +39,7 @@ rules:
   - {apiGroups: [cluster.karmada.io], resources: [clusters], verbs: [get, list, watch]}
   - {apiGroups: [cluster.open-cluster-management.io], resources: [managedclusters], verbs: [get, list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+  - {apiGroups: [karpenter.sh], resources: [nodepools], verbs: [list, watch]}
   - {apiGroups: [apps.clusternet.io], resources: [subscriptions], verbs: [list, watch]}
   - {apiGroups: [work.karmada.io], resources: [resourcebindings, clusterresourcebindings], verbs: [list, watch]}
   - {apiGroups: [cluster.open-cluster-management.io], resources: [placements], verbs: [list, watch]}

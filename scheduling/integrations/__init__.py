@@ -2,6 +2,7 @@
 
 from scheduling.integrations.base import Integration
 from scheduling.integrations.hubs import HUBS
+from scheduling.integrations.karpenter import KARPENTER
 from scheduling.integrations.koordinator import KOORDINATOR
 
-INTEGRATIONS: tuple[Integration, ...] = (KOORDINATOR, *HUBS)
+INTEGRATIONS: tuple[Integration, ...] = (KOORDINATOR, KARPENTER, *HUBS)

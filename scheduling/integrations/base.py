@@ -9,6 +9,7 @@ from scheduling.kinds.common.kind import Kind
 from scheduling.kinds.common.permissions import Feature
 from scheduling.kinds.lease import Lease
 from scheduling.kinds.member import HubType
+from scheduling.kinds.node_pool import NodePool
 from scheduling.kinds.pod import Pod
 from scheduling.rules.findings.base import FindingRule
 from scheduling.rules.reasons import Objection
@@ -48,6 +49,7 @@ class Integration:
     hub: HubType | None = None
     taint_check: TaintCheck | None = None
     reservations: ReservationType | None = None
+    node_pools: Kind[NodePool] | None = None  # One of `kinds`, if it is an autoscaler.
     # A subclass of a built-in filter takes its place. Any other runs after the built-in ones.
     filters: tuple[type[Filter], ...] = ()
     # Values of `schedulerName` whose rules the filters cover. For any other scheduler, fit cannot tell.

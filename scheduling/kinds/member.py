@@ -60,6 +60,11 @@ class HubType:
         return any(taint.key in self.health_taints for taint in taints)
 
 
+def foreign_taints(taints: Iterable[Taint]) -> tuple[str, ...]:
+    """Those that others have put on a member, and that keep new work off it."""
+    return tuple(str(each) for each in taints if each.key != TAINT_KEY and not each.effect.startswith("Prefer"))
+
+
 def decode_member(
     hub_type: str,
     metadata: Metadata,

@@ -7,6 +7,7 @@ from typing import Self
 from msgspec import Struct
 
 from scheduling.kinds.common.quantities import Amounts
+from scheduling.rules.text import join_and
 from scheduling.simulator.podset import PodSet
 
 
@@ -56,6 +57,7 @@ class Cause(LabelledEnum):
     SPREAD = "spread", "Topology spread"
     AFFINITY = "affinity", "Pod affinity"
     UNUSABLE_NODES = "unusable_nodes", "Nodes not usable"  # Only in fit.
+    ROLLOUT = "rollout", "Held by its controller"  # Only in fit.
     # Causes that do not depend on a node.
     NO_NODES = "no_nodes", "No nodes"
     GATED = "gated", "Gated"
@@ -80,7 +82,7 @@ class Cause(LabelledEnum):
 
 _NOT_CREATED = (Cause.QUOTA, Cause.LIMIT_RANGE, Cause.POD_SECURITY, Cause.WEBHOOK, Cause.REFUSED)
 _NOT_STARTED = (Cause.SANDBOX, Cause.MOUNT, Cause.IMAGE)
-_NOT_THE_SCHEDULERS = (Cause.PLACEMENT, Cause.GATED, *_NOT_CREATED, *_NOT_STARTED)
+_NOT_THE_SCHEDULERS = (Cause.ROLLOUT, Cause.PLACEMENT, Cause.GATED, *_NOT_CREATED, *_NOT_STARTED)
 CAUSES_BY_STAGE = {
     Stage.NOT_PLACED: (Cause.PLACEMENT, Cause.NOT_EXAMINED),
     Stage.QUEUED: (Cause.GATED, Cause.NOT_EXAMINED),
@@ -106,9 +108,10 @@ class NearMiss(Result, frozen=True, kw_only=True):
 
 
 class Suggestion(Result, frozen=True, kw_only=True):
-    """A change with which the pod passed the filters."""
+    """A change that was tried on the whole workload."""
 
     sentence: str
+    pods: int = 1  # How many would then run.
     node_count: int
     nodes: tuple[str, ...]  # The first few.
 
@@ -149,10 +152,28 @@ class WorkloadFit(Result, frozen=True, kw_only=True):
         return self.per_node and not self.wanted
 
 
+class Preempted(Result, frozen=True, kw_only=True):
+    """A pod that would be evicted to make room."""
+
+    namespace: str
+    name: str
+    workload: str  # Its own.
+    node: str
+    by: str  # The manifest's workload that takes its room.
+
+
+class Room(StrEnum):
+    """What the nodes that a pod selects have for it, whatever else keeps it off them. The best comes first."""
+
+    FREE = "free"
+    IN_USE = "in_use"
+    NONE = "none"  # No node is large enough.
+
+
 class Fit(Result, frozen=True, kw_only=True):
     """One cluster's answer for everything in a manifest, placed together."""
 
-    fits: bool | None  # None when something in `unknown` could turn the answer.
+    fits: bool | None  # None when we cannot tell, and `reasons` then say why.
     wanted: int  # Over all workloads.
     replicas: int  # How many of those fit.
     nodes: tuple[str, ...]  # All that would take the first replica of the first workload; for a DaemonSet, its pod.
@@ -162,6 +183,9 @@ class Fit(Result, frozen=True, kw_only=True):
     unknown: tuple[str, ...] = ()  # What we did not check.
     notes: tuple[str, ...] = ()
     autoscaler: str = ""  # Its name, if one may add nodes.
+    after_scale_up: bool = False  # It does not fit now, but the autoscaler could add nodes that take it.
+    preempts: tuple[Preempted, ...] = ()
+    room: Room = Room.FREE  # For the pods that are left over.
 
 
 class ClusterFit(Result, frozen=True, kw_only=True):
@@ -169,6 +193,7 @@ class ClusterFit(Result, frozen=True, kw_only=True):
     state: str
     accepting_work: bool | None
     tainted: bool = False
+    hub_taints: tuple[str, ...] = ()  # Those that others have put on it, and that keep new work away.
     fit: Fit | None = None
     problem: str = ""  # Why there is no `fit`.
 
@@ -200,7 +225,8 @@ class ClusterFit(Result, frozen=True, kw_only=True):
 
     @property
     def reasons(self) -> tuple[str, ...]:
-        return tuple(filter(None, (self.mark, self.problem, *(self.fit.reasons if self.fit else ()))))
+        tainted = self.hub_taints and f"Its hub places only work that tolerates {join_and(self.hub_taints, 3)} there."
+        return tuple(filter(None, (self.mark, self.problem, *(self.fit.reasons if self.fit else ()), tainted)))
 
 
 class PendingGroup(Result, frozen=True, kw_only=True):
@@ -226,6 +252,7 @@ class PendingGroup(Result, frozen=True, kw_only=True):
     suggestion: Suggestion | None = None
     unknown: tuple[str, ...] = ()
     autoscaler: str = ""
+    scale_up: str = ""  # Whether it could add a node that takes these pods.
     workload: PodSet | None = None  # One replica, to ask other clusters. Only for pods that have no node.
 
     @property

@@ -1,8 +1,13 @@
 """Sorts the clusters' answers to a fit."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import TypeVar
 
-from scheduling.simulator.results import Cause, ClusterFit
+from scheduling.simulator.results import Cause, ClusterFit, Fit, Room
+
+MAX_ADVISED = 3
+
+K = TypeVar("K")
 
 
 def ranked(answers: Iterable[ClusterFit]) -> list[ClusterFit]:
@@ -12,9 +17,8 @@ def ranked(answers: Iterable[ClusterFit]) -> list[ClusterFit]:
         key=lambda answer: (
             bool(answer.mark),
             answer.fit is None,
-            not (answer.fit and answer.fit.fits),
-            _shortfall(answer),
-            _has_no_nodes(answer),
+            _merit(answer.fit) if answer.fit else (),
+            bool(answer.hub_taints),
             answer.state != "ready",
             -len(answer.nodes),
             answer.cluster,
@@ -22,15 +26,21 @@ def ranked(answers: Iterable[ClusterFit]) -> list[ClusterFit]:
     )
 
 
-def _shortfall(answer: ClusterFit) -> tuple[bool, int]:
-    """Pods left over, not pods placed: a DaemonSet wants more in a larger cluster. Worst is to select no node."""
-    if answer.fit is None:
-        return False, 0
-    runs_nowhere = any(each.idle and each.stopped_by for each in answer.fit.workloads)
-    return runs_nowhere, answer.fit.wanted - answer.fit.replicas
+def worth_advice(fits: Mapping[K, Fit]) -> list[K]:
+    """Of these clusters' answers without advice, the few that come closest and leave pods over."""
+    short = [key for key, fit in fits.items() if any(each.stopped_by for each in fit.workloads)]
+    return sorted(short, key=lambda key: _merit(fits[key]))[:MAX_ADVISED]
 
 
-def _has_no_nodes(answer: ClusterFit) -> bool:
-    """A bare hub is ready, but less use than a cluster where one change would do."""
-    workloads = answer.fit.workloads if answer.fit else ()
-    return any(each.stopped_by and each.stopped_by.cause is Cause.NO_NODES for each in workloads)
+def _merit(fit: Fit) -> tuple[int, ...]:
+    """Lower is better."""
+    stops = [each for each in fit.workloads if each.stopped_by]
+    return (
+        (True, None, False).index(fit.fits),
+        any(each.idle for each in stops),
+        fit.wanted - fit.replicas,  # Pods left over, not pods placed: a DaemonSet wants more in a larger cluster.
+        len(fit.preempts),
+        list(Room).index(fit.room),
+        # A bare hub is ready, but less use than a cluster where one change would do.
+        any(each.stopped_by and each.stopped_by.cause is Cause.NO_NODES for each in stops),
+    )
