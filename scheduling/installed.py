@@ -41,8 +41,9 @@ def advice_for(kind: str, group: str) -> str:
 
 
 def detected(served: Collection[str]) -> list[Integration]:
-    """The integrations of a cluster that serves the kinds of these names."""
-    return [each for each in INTEGRATIONS if each.kinds and each.kinds[0].name in served]
+    """The integrations of a cluster that serves the kinds of these names, without those that only simulations use."""
+    known = (each for each in INTEGRATIONS if each.kinds and not each.kinds[0].only_for_simulation)
+    return [each for each in known if each.kinds[0].name in served]
 
 
 def taint_check_for(flavor: str, effect: str | None) -> TaintCheck | None:
