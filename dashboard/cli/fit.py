@@ -11,7 +11,8 @@ import msgspec
 
 from dashboard.cli import UsageError, contexts
 from scheduling.kinds.common.quantities import format_amounts, nonzero
-from scheduling.manifests.documents import MAX_BYTES, ManifestError
+from scheduling.manifests.documents import ManifestError
+from scheduling.manifests.sources import MAX_BYTES
 from scheduling.manifests.workloads import read_request
 from scheduling.one_off_poll import ClusterView, poll_fleet
 from scheduling.rules.text import join_and

@@ -16,7 +16,7 @@ def applied_objects(objects: Iterable[ManifestObject], namespaces: Container[str
         if not applied or each.group != applied.kind.group or (applied.namespaced and each.namespace not in namespaces):
             continue
         metadata = each.field["metadata"].mapping()
-        kept = {key: metadata[key] for key in ("labels", "annotations") if key in metadata}
+        kept: dict[str, object] = {key: metadata[key] for key in ("labels", "annotations") if key in metadata}
         kept |= {"name": each.name, "namespace": each.namespace if applied.namespaced else ""}
         # The API server ignores a status, and the metadata that it sets itself.
         written = {key: value for key, value in each.field.mapping().items() if key != "status"} | {"metadata": kept}

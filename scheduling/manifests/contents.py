@@ -1,15 +1,31 @@
 """The objects in a manifest, and which of them make pods."""
 
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from scheduling.kinds.pod import Owner
-from scheduling.manifests.documents import Field
+from scheduling.manifests.documents import Field, ManifestError
+from scheduling.manifests.parsing import MAX_VALUES, Parsed
+from scheduling.manifests.skipped import MAX_NAMED, Titles, has_containers, seems_to_make_pods
+from scheduling.simulator.request import APPLIED_KINDS
 
 KINDS = (
     *("Pod", "Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "ReplicationController"),
     *("Job", "CronJob", "Rollout"),
 )
+MAX_SUPPORTING_VALUES = 500_000
+
+_SUPPORTING = {"HorizontalPodAutoscaler", "PersistentVolumeClaim", "PersistentVolume", "StorageClass", *APPLIED_KINDS}
+# Every other group with a dot is a custom resource's.
+_BUILT_IN_GROUPS = {
+    f"{name}.k8s.io"
+    for name in (
+        *("admissionregistration", "apiextensions", "apiregistration", "certificates", "coordination", "discovery"),
+        *("events", "flowcontrol.apiserver", "networking", "node", "rbac.authorization", "resource", "scheduling"),
+        "storage",
+    )
+}
+# kubectl keeps the last of two equal keys. With these that is a slip, which would have us answer another question.
+_DECISIVE = ("kind", "spec", "replicas", "containers", "resources", "requests", "limits", "cpu", "memory")
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,8 +46,8 @@ class ManifestObject:
 
     @property
     def built_in(self) -> bool:
-        """A custom resource may have the name of a built-in kind. Its group then has a dot."""
-        return "." not in self.group
+        """A custom resource may have the name of a built-in kind."""
+        return "." not in self.group or self.group in _BUILT_IN_GROUPS
 
     @property
     def placeholder(self) -> str:
@@ -46,69 +62,131 @@ class ManifestObject:
         return None
 
 
-def items_in(fields: Iterable[Field], implied_kind: str = "") -> Iterator[ManifestObject]:
-    for field in fields:
-        if isinstance(field.value, list):
-            yield from items_in(field)
-            continue
-        if not isinstance(field.value, dict):
-            raise field.error("this is plain text, not a Kubernetes object such as a Pod or a Deployment.")
-        kind = field["kind"].read(str, implied_kind)
-        if kind.endswith("List") and "spec" not in field.value:
-            yield from items_in(field["items"], kind.removesuffix("List"))
-        elif kind:
-            metadata = field["metadata"]
-            name = metadata["name"].read(str, "") or metadata["generateName"].read(str, "") or "unnamed"
-            yield ManifestObject(field, kind, metadata["namespace"].read(str, "") or "default", name[:253])
-        elif field.value.keys() & {"apiVersion", "metadata", "spec", "containers"}:
-            raise field.error("this object has no kind.")  # Anything else is what helm prints before a chart.
+class Contents:
+    """Sorts the objects as they are parsed, and keeps only those that bear on the answer."""
 
+    def __init__(self, namespace: str) -> None:
+        self.namespace = namespace  # For objects that name none.
+        self.left_out = Titles()  # They seem to make pods that we cannot place.
+        self.kinds: set[str] = set()  # The first few that were seen.
+        self._tests, self._listed, self._repeated = Titles(), Titles(), Titles()
+        self._workloads: dict[object, ManifestObject] = {}
+        self._supporting: dict[object, ManifestObject] = {}
+        self._workload_values = self._supporting_values = 0
 
-def choose(items: list[ManifestObject]) -> tuple[list[ManifestObject], list[str], list[str]]:
-    """The workloads to place, the titles of Helm's tests, and those of other objects that make pods."""
-    chosen: list[ManifestObject] = []
-    tests: list[str] = []
-    left_out: list[str] = []
-    seen: set[tuple[str, str]] = set()
-    deployments = {(each.namespace, each.title): each for each in items if each.kind == "Deployment" and each.built_in}
-    items = [_with_referenced_template(each, deployments) for each in items]
-    present = {(each.namespace, each.title) for each in items if _supported(each)}
-    for each in items:
-        metadata = each.field["metadata"]
-        if not _supported(each):
-            if each.kind.lower() in map(str.lower, KINDS) and each.kind not in KINDS:
-                raise each.field["kind"].error("unknown kind. Check its capital letters.")
-            if _is_argo_rollout(each) or _makes_pods(each.field["spec"].value):
-                if each.built_in:
-                    raise each.field["kind"].error(f"Kubernetes has no kind {each.kind[:40]!r}. Check its spelling.")
-                left_out.append(each.title)
-        elif (owner := each.controller) and (each.namespace, f"{owner.kind}/{owner.name}") in present:
-            continue  # As `kubectl get all` saves them: its controller stands for it.
-        elif "test" in metadata["annotations"]["helm.sh/hook"].read(str, "") and each.kind in ("Pod", "Job"):
-            tests.append(each.title)
-        elif (each.namespace, each.title) in seen and metadata["name"]:
-            raise metadata["name"].error(f"{each.title} appears twice.")
+    @property
+    def supporting(self) -> list[ManifestObject]:
+        return list(self._supporting.values())
+
+    def notes(self) -> list[str]:
+        return [
+            *self._tests.sentence("Not counted, since helm runs its tests only on request"),
+            *self._listed.sentence("Skipped, as custom resources that show no sign of making pods"),
+            *self._repeated.sentence("Given more than once, so that the last one counts"),
+        ]
+
+    def take(self, parsed: Parsed) -> None:
+        item = _object_in(parsed, self.namespace)
+        if item is None:
+            return
+        if len(self.kinds) < MAX_NAMED:
+            self.kinds.add(item.kind[:40])
+        if _is_workload(item):
+            self._take_workload(item, parsed)
+        elif item.kind in _SUPPORTING and item.built_in:
+            self._supporting_values += parsed.size
+            _check_size(
+                parsed, self._supporting_values, MAX_SUPPORTING_VALUES, "namespaces, quotas, claims and the like"
+            )
+            self._supporting[item.kind, item.namespace, item.name] = item
+        elif item.built_in:
+            if item.kind not in KINDS and item.kind.lower() in map(str.lower, KINDS):
+                raise item.field["kind"].error("unknown kind. Check its capital letters.")
+            if has_containers(item.field["spec"].value):
+                raise item.field["kind"].error(f"Kubernetes has no kind {item.kind[:40]!r}. Check its spelling.")
         else:
-            seen.add((each.namespace, each.title))
-            chosen.append(each)
-    return chosen, tests, left_out
+            body = {key: value for key, value in item.field.value.items() if key not in ("metadata", "status")}
+            (self.left_out if parsed.excess or seems_to_make_pods(body) else self._listed).add(item.title)
+
+    def workloads(self) -> list[ManifestObject]:
+        """Those to place. Call it once, when all objects are in."""
+        items = list(self._workloads.values())
+        deployments = {(each.namespace, each.title): each for each in items if each.kind == "Deployment"}
+        items = [_with_referenced_template(each, deployments) for each in items]
+        present = {(each.namespace, each.title) for each in items if _has_template(each)}
+        chosen = []
+        for each in items:
+            owner = each.controller
+            if not _has_template(each):
+                self.left_out.add(each.title)
+            # As `kubectl get all` saves them: a controller stands for what it made.
+            elif not owner or (each.namespace, f"{owner.kind}/{owner.name}") not in present:
+                chosen.append(each)
+        return chosen
+
+    def _take_workload(self, item: ManifestObject, parsed: Parsed) -> None:
+        metadata = item.field["metadata"]
+        hooks = {hook.strip() for hook in metadata["annotations"]["helm.sh/hook"].read(str, "").split(",")}
+        if all(hook.startswith("test") for hook in hooks):
+            self._tests.add(item.title)
+            return
+        self._workload_values += parsed.size
+        _check_size(parsed, self._workload_values, MAX_VALUES, "workloads")
+        for key in _DECISIVE:
+            if key in parsed.repeated:
+                raise _repeated(parsed, key)
+        identity = (item.namespace, item.title) if metadata["name"] else len(self._workloads)
+        if identity in self._workloads:
+            self._repeated.add(item.title)
+        self._workloads[identity] = item
 
 
-def _supported(item: ManifestObject) -> bool:
-    if item.kind == "Rollout":
-        return _is_argo_rollout(item) and bool(item.referenced_template or not item.field["spec"]["workloadRef"].value)
-    return item.kind in KINDS and item.built_in
+def _object_in(parsed: Parsed, default_namespace: str) -> ManifestObject | None:
+    field = parsed.field
+    if not isinstance(field.value, dict):
+        raise parsed.excess or field.error("this is plain text, not a Kubernetes object such as a Pod or a Deployment.")
+    if "kind" in parsed.repeated and parsed.repeated["kind"][0] in KINDS:
+        raise _repeated(parsed, "kind")
+    kind = field["kind"].read(str, "")
+    if kind.endswith("List") and "spec" not in field.value:
+        if field["items"].value or parsed.excess:  # The parser hands over the items of a List one by one.
+            raise parsed.excess or field["items"].error("expected a list of objects, in a List that has no anchor.")
+        return None
+    if not kind:
+        if field.value.keys() & {"apiVersion", "metadata", "spec", "containers"} or parsed.excess:
+            raise parsed.excess or field.error("this object has no kind.")
+        return None  # What helm prints before a chart.
+    metadata = field["metadata"]
+    # As text whatever its type, since an object that we skip need not be valid.
+    name, namespace = metadata["name"].value or metadata["generateName"].value, metadata["namespace"].value
+    return ManifestObject(field, kind[:63], str(namespace or default_namespace)[:253], str(name or "unnamed")[:253])
 
 
-def _is_argo_rollout(item: ManifestObject) -> bool:
-    return item.kind == "Rollout" and item.group == "argoproj.io"
+def _repeated(parsed: Parsed, key: str) -> ManifestError:
+    cause = f"the key {key!r} appears twice, with different values. Is a `---` or a `-` missing?"
+    return parsed.field.document.error(parsed.repeated[key][1], f"document {parsed.field.document.number}", cause)
+
+
+def _check_size(parsed: Parsed, values: int, limit: int, what: str) -> None:
+    if parsed.excess:
+        raise parsed.excess
+    if values > limit:
+        raise parsed.field.error(f"the {what} have more values in all than the limit of {limit:,}.")
+
+
+def _is_workload(item: ManifestObject) -> bool:
+    return item.group == "argoproj.io" if item.kind == "Rollout" else item.kind in KINDS and item.built_in
+
+
+def _has_template(item: ManifestObject) -> bool:
+    return item.kind != "Rollout" or bool(item.referenced_template or not item.field["spec"]["workloadRef"].value)
 
 
 def _with_referenced_template(
     item: ManifestObject, deployments: dict[tuple[str, str], ManifestObject]
 ) -> ManifestObject:
     """Follow a Rollout's `workloadRef`, unless Argo would take over running replicas: then no one count is right."""
-    if not _is_argo_rollout(item) or _makes_pods(item.field["spec"].value):
+    if item.kind != "Rollout" or has_containers(item.field["spec"].value):
         return item
     reference = item.field["spec"]["workloadRef"]
     if deployment := deployments.get((item.namespace, title_in(reference))):
@@ -120,9 +198,3 @@ def _with_referenced_template(
 
 def title_in(reference: Field) -> str:
     return "/".join(reference[key].read(str, "") for key in ("kind", "name"))
-
-
-def _makes_pods(value: object) -> bool:
-    if isinstance(value, dict):
-        return isinstance(value.get("containers"), list) or any(map(_makes_pods, value.values()))
-    return isinstance(value, list) and any(map(_makes_pods, value))

@@ -1,7 +1,5 @@
 """What each kind's controller makes of its template: how many pods, with which labels and which owner."""
 
-import re
-
 import msgspec
 from msgspec.structs import replace
 
@@ -89,13 +87,7 @@ def revision(item: ManifestObject) -> Revision | None:
 
 
 def _number_or_share(field: Field, default: int | str) -> int | str:
-    if not field:
-        return default
-    if not isinstance(field.value, str):
-        return count(field, 0)
-    if not re.fullmatch(r"[0-9]{1,9}%", field.value):
-        raise field.error("expected a whole number without quotes, or a share such as 25%.")
-    return field.value
+    return field.value if field else default
 
 
 def surges(daemon_set: Field) -> bool:

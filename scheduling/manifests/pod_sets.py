@@ -12,7 +12,7 @@ from scheduling.manifests.contents import ManifestObject
 from scheduling.manifests.documents import Field
 from scheduling.manifests.pods import bound_directly, read_spec, with_daemon_tolerations
 from scheduling.manifests.templates import read_template
-from scheduling.manifests.validation import check_outer, quantity
+from scheduling.manifests.validation import quantity
 from scheduling.simulator.admission.defaults import with_default_requests
 from scheduling.simulator.podset import NewClaim, PodSet
 
@@ -43,8 +43,6 @@ class BundledStorage:
 def read_pod_set(item: ManifestObject, storage: BundledStorage) -> PodSet:
     outer = item.field["spec"]["jobTemplate"]["spec"] if item.kind == "CronJob" else item.field["spec"]
     template = item.field if item.kind == "Pod" else item.referenced_template or outer["template"]
-    for field in (item.field,) if item.kind == "Pod" else (item.field, outer, template):
-        check_outer(field)
     labels = controllers.added_labels(item) | template["metadata"]["labels"].read(Labels, {})
     spec = read_spec(template["spec"])
     if not spec.service_account_name:

@@ -13,7 +13,6 @@ from scheduling.kinds.common.podspec import (
     Toleration,
 )
 from scheduling.manifests.documents import Field
-from scheduling.manifests.validation import check_pod
 from scheduling.simulator.admission.defaults import TOLERATED_FOR_A_WHILE
 from scheduling.simulator.constraints import required_node_affinity
 
@@ -22,7 +21,6 @@ _TOLERATED_BY_DAEMONS = ("disk-pressure", "memory-pressure", "pid-pressure", "un
 
 def read_spec(field: Field) -> PodSpec:
     spec = field.read(PodSpec, PodSpec())
-    check_pod(field, spec)
     if not field["hostNetwork"].read(bool, False):
         return spec
     return replace(

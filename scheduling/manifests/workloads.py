@@ -1,14 +1,19 @@
 """Turns a manifest into a question to fit."""
 
 import json
+from collections.abc import Iterable
+from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from scheduling.manifests import controllers
 from scheduling.manifests.applied import applied_objects
-from scheduling.manifests.contents import KINDS, choose, items_in
-from scheduling.manifests.documents import Field, ManifestError, read_documents
+from scheduling.manifests.contents import KINDS, Contents, ManifestObject
+from scheduling.manifests.documents import Field, ManifestError
+from scheduling.manifests.parsing import Parser
 from scheduling.manifests.pod_sets import BundledStorage, read_pod_set
+from scheduling.manifests.sources import Source
+from scheduling.manifests.validation import check_workload
 from scheduling.rules.text import first_few, join_and
 from scheduling.simulator.caveats import left_out_sentence
 from scheduling.simulator.constraints import affinity_terms, anti_affinity_terms, hard_constraints
@@ -22,28 +27,54 @@ MAX_RULES = 300  # Affinity terms, spread constraints and claims: each costs a l
 MAX_RULES_PER_POD = 32  # Each is also judged again for every replica.
 
 
-def read_request(data: bytes, *, on_top: bool = False) -> FitRequest:
-    """It has at least one pod set, in the manifest's order. Raises `ManifestError`."""
-    objects = list(items_in(read_documents(data)))
-    chosen, tests, left_out = choose(objects)
-    notes = [f"Not counted, since helm runs its tests only on request: {join_and(tests, 5)}."] if tests else []
+@dataclass(frozen=True, slots=True)
+class Manifest:
+    request: FitRequest  # It has at least one pod set.
+    workloads: list[ManifestObject]  # As they are written, one for each pod set.
+
+
+def read_request(data: bytes, *, namespace: str = "", on_top: bool = False) -> FitRequest:
+    """For a manifest of one piece."""
+    return read_manifest([Source(data)], namespace=namespace, on_top=on_top).request
+
+
+def read_manifest(sources: Iterable[Source], *, namespace: str = "", on_top: bool = False) -> Manifest:
+    """`namespace` is for the objects that name none. Raises `ManifestError`."""
+    contents = Contents(namespace or "default")
+    parser = Parser(contents.take)
+    for source in sources:
+        parser.parse(source)
+    chosen, supporting = contents.workloads(), contents.supporting
     if not chosen:
-        found = first_few({each.kind[:40] for each in objects}, 6) or "no Kubernetes object"
-        wanted = f"{', '.join(KINDS[:-1])} or {KINDS[-1]}"
-        notes += [left_out_sentence(left_out)] if left_out else []
-        raise ManifestError(" ".join([f"There is no workload here: expected a {wanted}, found {found}.", *notes]))
+        raise _no_workload(contents)
     if len(chosen) > MAX_WORKLOADS:
         raise chosen[MAX_WORKLOADS].field.error(f"there are more workloads than the limit of {MAX_WORKLOADS}.")
 
-    storage = BundledStorage(objects)
-    floors = controllers.autoscaled(objects)
-    workloads: list[PodSet] = []
+    storage = BundledStorage(supporting)
+    floors = controllers.autoscaled(supporting)
+    pod_sets: list[PodSet] = []
     for each in chosen:
-        workloads.append(controllers.scaled_up(read_pod_set(each, storage), floors))
-        _check_limits(workloads, each.field["spec"])
-    workloads[0] = replace(workloads[0], notes=(*workloads[0].notes, *notes), left_out=tuple(left_out))
-    applied = applied_objects(objects, {each.namespace for each in workloads})
-    return FitRequest(tuple(workloads), tuple(applied), on_top)
+        objections = check_workload(each)
+        pod_sets.append(controllers.scaled_up(replace(read_pod_set(each, storage), objections=objections), floors))
+        _check_limits(pod_sets, each.field["spec"])
+    notes = [*pod_sets[0].notes, *contents.notes()]
+    if namespace and (elsewhere := [each.title for each in chosen if each.namespace != namespace]):
+        notes.append(
+            f"Not put into {namespace}, since the manifest names another namespace: {join_and(elsewhere, 5)}. "
+            "Helm takes that, but `kubectl apply -n` does not."
+        )
+    pod_sets[0] = replace(pod_sets[0], notes=tuple(notes), left_out=contents.left_out.parts())
+    applied = applied_objects(supporting, {each.namespace for each in pod_sets})
+    return Manifest(FitRequest(tuple(pod_sets), tuple(applied), on_top), chosen)
+
+
+def _no_workload(contents: Contents) -> ManifestError:
+    found = first_few(contents.kinds, 6) or "no Kubernetes object"
+    wanted = f"{', '.join(KINDS[:-1])} or {KINDS[-1]}"
+    left_out = [left_out_sentence(contents.left_out.parts())] if contents.left_out.named else []
+    return ManifestError(
+        " ".join([f"There is no workload here: expected a {wanted}, found {found}.", *left_out, *contents.notes()])
+    )
 
 
 def simple_manifest(cpu: str = "", memory: str = "", gpus: int = 0, replicas: int = 1) -> bytes:

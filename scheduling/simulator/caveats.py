@@ -1,5 +1,6 @@
 """What could make the real scheduler decide otherwise. These are about no one filter; each filter adds its own."""
 
+import re
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -34,8 +35,12 @@ def unread_caveats(snapshot: Snapshot, kind: Kind[Any], namespace: str = "", *, 
     return [Caveat(f"The cluster's {kind.plural} could not be read.", voids_yes=True, voids_no=voids_no)]
 
 
+def minor_version(version: str) -> int | None:
+    return int(found[1]) if (found := re.match(r"v1\.([0-9]{1,4})", version)) else None
+
+
 def left_out_sentence(titles: Sequence[str]) -> str:
-    return f"Not counted, since we cannot tell what pods it makes: {join_and(titles, 5)}."
+    return f"Not counted, since we cannot tell what pods it makes: {join_and(titles)}."
 
 
 def pod_caveats(pod_set: PodSet, known_schedulers: Container[str]) -> Iterator[Caveat]:
@@ -52,7 +57,10 @@ def pod_caveats(pod_set: PodSet, known_schedulers: Container[str]) -> Iterator[C
 
 
 def cluster_caveats(state: ClusterState, pod_set: PodSet) -> Iterator[Caveat]:
-    """The pods and nodes that could not be read."""
+    """What its API server may refuse, and the pods and nodes that could not be read."""
+    for each in pod_set.objections:
+        if each.until_minor is None or (minor_version(state.snapshot.version) or 0) < each.until_minor:
+            yield Caveat(each.sentence, voids_yes=True)
     unreadable = state.snapshot.unreadable
     if pods := sum(each.kind == "pods" for each in unreadable):
         yield Caveat(f"{pluralize(pods, 'pod')} could not be read, so less may be free.", voids_yes=True)

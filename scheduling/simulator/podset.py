@@ -46,6 +46,13 @@ class UpdateStrategy(Struct, frozen=True, kw_only=True):
     paused: bool | None = None  # Of a Deployment. None leaves it as it is.
 
 
+class Objection(Struct, frozen=True):
+    """Why an API server is likely to refuse a workload or its pods."""
+
+    sentence: str
+    until_minor: int | None = None  # Kubernetes has no objection from this minor version on.
+
+
 class PodSet(Struct, frozen=True, kw_only=True):
     kind: str
     namespace: str
@@ -69,6 +76,7 @@ class PodSet(Struct, frozen=True, kw_only=True):
     new_claims: tuple[NewClaim, ...] = ()
     notes: tuple[str, ...] = ()  # How the manifest was read.
     unknown: tuple[str, ...] = ()  # What it asks for that we cannot see.
+    objections: tuple[Objection, ...] = ()
     left_out: tuple[str, ...] = ()  # Objects that came with it and make pods, but that we cannot place.
 
     @property

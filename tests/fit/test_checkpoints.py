@@ -41,13 +41,13 @@ def test_a_search_through_the_running_pods_stops_between_two_of_them():
         fit(cluster, wanted)
 
 
-def test_reading_stops_between_two_values():
-    with pytest.raises(TimeoutError), stop_at(400):
-        read_request(json.dumps({"kind": "ConfigMap", "data": [1] * 500}).encode())
+def test_reading_stops_also_inside_an_object_that_is_skipped():
+    with pytest.raises(TimeoutError), stop_at(5):
+        read_request(json.dumps({"kind": "ConfigMap", "data": [1] * 50_000}).encode())
 
 
 def test_aliases_cannot_multiply_a_long_text():
-    manifest = f"kind: ConfigMap\ntext: &long {'x' * 500_000}\ncopies: [{'*long,' * 900}]\n---\n".encode()
+    manifest = f"kind: Pod\ntext: &long {'x' * 500_000}\ncopies: [{'*long,' * 900}]\n---\n".encode()
     with pytest.raises(ManifestError, match="with aliases written out"):
         read_request(manifest + simple_manifest(cpu="1"))
 

@@ -48,9 +48,18 @@ SAVED = {
     "helm's preamble": f"Pulled: registry.example/shop:1\nDigest: sha256:00\n{CHART}".encode(),
     "JSON with tabs": json.dumps(OBJECTS[1], indent="\t").encode(),
     "JSON without spaces": json.dumps(OBJECTS[1], separators=(",", ":")).encode(),
-    "JSON with an emoji": json.dumps(OBJECTS).replace("front", "\\ud83d\\ude00").encode(),
+    "JSON with an emoji": json.dumps(OBJECTS).replace("port", "\\ud83d\\ude00\x7f").encode(),
+    "JSON objects in a row": "\n".join(json.dumps(each, indent=4) for each in OBJECTS).encode(),
+    "with nothing between them": "".join(map(json.dumps, OBJECTS)).replace('"port"', '"}{"').encode(),
+    "and in UTF-16": "\r\n".join(map(json.dumps, OBJECTS)).encode("utf-16"),
+    "JSON with lines between": "\n---\n".join(map(json.dumps, OBJECTS)).encode(),
+    "a repeated key in the Service": CHART.replace("  ports:", "  type: A\n  type: B\n  ports:").encode(),
+    "a repeated label": CHART.replace("        released", "        released: soon\n        released").encode(),
+    "a reused anchor": CHART.replace("  annotations:", "  annotations: &labels").encode(),
     "a List": yaml.safe_dump({"kind": "List", "items": OBJECTS}).encode(),
-    "the API's own list": json.dumps({"kind": "DeploymentList", "items": [OBJECTS[1] | {"kind": None}]}).encode(),
+    "the API's own list": json.dumps(
+        {"items": [OBJECTS[1] | {"kind": None, "apiVersion": None}], "kind": "DeploymentList", "apiVersion": "apps/v1"}
+    ).encode(),
 }
 
 
@@ -60,7 +69,8 @@ def test_however_it_is_saved(data):
 
 
 def job(**spec):
-    return make.manifest("batch/v1", "Job", "j", spec={"template": make.pod("p"), **spec})
+    template = {"spec": make.pod("p", restartPolicy="Never")["spec"]}
+    return make.manifest("batch/v1", "Job", "j", spec={"template": template, **spec})
 
 
 def rollout(*args, **spec):
@@ -71,6 +81,7 @@ def borrowing(name, lender, **reference):
     return rollout(name) | {"spec": {"replicas": 5, "workloadRef": {"kind": "Deployment", "name": lender} | reference}}
 
 
+HOURLY = {"schedule": "@hourly", "jobTemplate": {"spec": job(parallelism=3)["spec"]}}
 REPLICAS = {
     "a replication controller": (deployment(replicas=4, kind="ReplicationController") | {"apiVersion": "v1"}, 4),
     "a rollout": (rollout(replicas=4), 4),
@@ -80,7 +91,7 @@ REPLICAS = {
     "a job runs one at a time": (job(completions=9), 1),
     "or in parallel": (job(parallelism=4), 4),
     "but no more than it needs": (job(parallelism=4, completions=2), 2),
-    "a cron job": (make.manifest("batch/v1", "CronJob", "c", spec={"jobTemplate": job(parallelism=3)}), 3),
+    "a cron job": (make.manifest("batch/v1", "CronJob", "c", spec=HOURLY), 3),
 }
 
 
@@ -224,8 +235,8 @@ ERRORS = {
     "misspelt kind": (changed("kind: Deployment", "kind: Deploymnet"), "Kubernetes has no kind 'Deploymnet'"),
     "only a reference": (dumped(borrowing("new", "web")), "cannot tell what pods it makes: Rollout/new"),
     "a Rollout outside Argo": (changed("kind: Deployment", "kind: Rollout"), "Kubernetes has no kind 'Rollout'"),
-    "a chart's template": (changed("  replicas: 3", "  {{- with .Values.a }}"), "a template that is not rendered"),
-    "JSON objects in a row": ("\n".join(map(json.dumps, OBJECTS)).encode(), "Put a line with `---` between"),
+    "a chart's template": (changed("  replicas: 3", "  {{- with .Values.a }}"), "render it first"),
+    "a value's template": (changed("name: web\n  namespace", "name: {{ .Name }}-a\n  namespace"), "a template"),
     "broken": (changed("  replicas: 3", "  replicas: [3"), "Line 22, column 11: this is not valid YAML"),
     "a tab": (changed("  replicas", "\treplicas"), "There is a tab here."),
     "a no-break space": (changed("kind: Deployment", "kind:\u00a0Deployment"), "There is a no-break space here."),
@@ -235,13 +246,16 @@ ERRORS = {
     "wrong quantity": (changed("cpu: 0.5", "cpu: 1Mb"), f"{CPU}'1Mb' is not a quantity"),
     "decimal comma": (changed("cpu: 0.5", "cpu: 0,5"), f"{CPU}'0,5' is not a quantity"),
     "negative": (changed("cpu: 0.5", "cpu: -1"), f"{CPU}a quantity must not be negative"),
-    "infinite": (changed("cpu: 0.5", "cpu: .inf"), f"{CPU}'inf' is not a quantity"),
+    "infinite": (changed("cpu: 0.5", "cpu: .inf"), f"{CPU}'.inf' is not a quantity"),
     "true": (changed("cpu: 0.5", "cpu: yes"), CPU),
     "above its limit": (changed("cpu: 0.5", "cpu: 3"), f"{CPU}the request is above its limit of 2"),
     "unknown resource": (changed("cpu: 0.5", "gpu: 1"), "requests.gpu: unknown resource"),
     "half a GPU": (changed("cpu: 0.5", f"{GPU}: 0.5"), "whole numbers"),
-    "repeated key": (changed("  replicas: 3", "  replicas: 3\n  replicas: 1"), "Line 22, column 3: the key 'replicas'"),
-    "repeated workload": ((CHART * 2).encode(), "Deployment/web appears twice"),
+    "repeated key": (
+        changed("  replicas: 3", "  replicas: 3\n  replicas: 1"),
+        "Line 22, document 2: the key 'replicas'",
+    ),
+    "no line between objects": (CHART.replace("---", "").encode(), "the key 'kind' appears twice"),
     "misspelt": (changed("resources:", "resource:"), "Did you mean resources?"),
     "misspelt replicas": (changed("replicas:", "replica:"), "Did you mean replicas?"),
     "misspelt requests": (changed("requests:", "request:"), "resources.request: unknown field"),
@@ -254,15 +268,14 @@ ERRORS = {
     "operator": (dumped(deployment(**on_nodes(label("a", "in", "b")))), "'in' is not one of In, NotIn"),
     "no values": (dumped(deployment(**on_nodes(label("a", "In")))), "In needs values"),
     "bare selector": (dumped(deployment(**apart(term(labelSelector={"app": "web"})))), "labelSelector.app: unknown"),
-    "no topology key": (dumped(deployment(**apart({}))), "it needs the field `topologyKey`"),
-    "zero skew": (dumped(deployment(**spread(maxSkew=0))), "maxSkew must be at least 1"),
-    "too large": (CHART.encode() + b"#" * 2**20, "limit of 1 MiB"),
+    "no topology key": (dumped(deployment(**apart({}))), "topologyKey: this field is required"),
+    "zero skew": (dumped(deployment(**spread(maxSkew=0))), "maxSkew: this must be at least 1"),
     "too deep": (b"[" * 65 + b"]" * 65, "limit of 64 levels"),
     "far too deep": (b"[" * 500_000, "nesting"),
     "too deep without brackets": (b"- " * 500_000, "nesting"),
     "too deep by aliases": (TOWER.encode(), "limit of 64 levels"),
     "alias bomb": (BOMB.encode(), "200,000 values"),
-    "too many aliases": (b"a: &a x\nb: [" + b"*a," * 1001 + b"]", "limit of 1,000"),
+    "too deep in what we skip": (b"kind: ConfigMap\ndata: " + b"[" * 500_000, "limit of 1,000 levels"),
     "an alias to itself": (b"&a [*a]", "no complete anchor"),
     "too many replicas": (dumped(deployment("a", 9000), deployment("b", 1001)), "limit of 10,000"),
     "too many workloads": (dumped(*(make.pod(f"p{n}") for n in range(101))), "limit of 100"),
@@ -284,9 +297,9 @@ def test_bad_input_is_refused_with_place_and_cause(data, words):
 
 
 def test_a_python_tag_builds_nothing():
-    (web,) = read_request(changed("Café front", "!!python/object/apply:os.getcwd []")).pod_sets
+    tagged = changed("Café front", "!!python/name:os.getcwd Café front")
 
-    assert web == read_request(CHART.encode()).pod_sets[0]
+    assert read_request(tagged) == read_request(CHART.encode())
 
 
 def places(value, path=()):
@@ -296,7 +309,6 @@ def places(value, path=()):
         yield from places(child, (*path, key))
 
 
-SMALLEST = {"spec": {"containers": [{}]}}
 RICH = json.dumps(
     [
         make.statefulset(
@@ -308,9 +320,11 @@ RICH = json.dumps(
             "p", claims=["data"], hostNetwork=True, overhead={"cpu": "1"}, **port(), **on_nodes(label("a", "Gt", "1"))
         ),
         make.claim("data"),
-        {"kind": "DaemonSet", "spec": {"updateStrategy": {"rollingUpdate": {"maxSurge": 1}}, "template": SMALLEST}},
-        {"kind": "Deployment", "spec": {"replicas": 0, "template": SMALLEST}},
-        borrowing("new", "unnamed", scaleDown="never"),
+        make.namespace("default", {"team": "a"}),
+        daemon_set(),
+        deployment(replicas=0),
+        borrowing("new", "web", scaleDown="never"),
+        rollout("own"),
     ]
 )
 JUNK = [None, True, -1, 2**70, 0.5, "", "x", [], [None], [[]], ["x"], [{}], {}, {"x": None}, {"x": []}, {"x": 1}]
@@ -326,6 +340,7 @@ def with_junk(path, junk):
 
 @pytest.mark.parametrize("junk", JUNK, ids=repr)
 def test_any_value_anywhere_gives_an_answer_or_an_error_with_a_place(junk):
+    assert read_request(RICH.encode())
     for path in list(places(json.loads(RICH)))[1:]:
         try:
             read = request(*with_junk(path, junk))

@@ -1,0 +1,83 @@
+"""Refuses what the API server would refuse in a workload. Nothing else in a manifest is validated."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+
+from scheduling.manifests.contents import ManifestObject
+from scheduling.manifests.documents import Field
+from scheduling.manifests.validation.controllers import check_controller, check_cron_job
+from scheduling.manifests.validation.fields import check_fields, quantity, require
+from scheduling.manifests.validation.names import DNS_LABEL, DNS_SUBDOMAIN, check_metadata
+from scheduling.manifests.validation.pods import check_claim, check_pod, refused_only_in_a_pod
+from scheduling.manifests.validation.schema import METADATA, NEWEST_MINOR, OBJECTS, TEMPLATE
+from scheduling.simulator.podset import Objection
+
+__all__ = ["check_workload", "quantity"]
+
+_API_VERSIONS = {
+    **dict.fromkeys(("Pod", "ReplicationController"), "v1"),
+    **dict.fromkeys(("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet"), "apps/v1"),
+    **dict.fromkeys(("Job", "CronJob"), "batch/v1"),
+    "Rollout": "argoproj.io/v1alpha1",
+}
+_LONGEST_WITH_SUFFIX = 52  # A label's value has 63 characters, and the controller adds 11 to the name.
+_NAME_FORMS = {
+    "StatefulSet": DNS_LABEL,
+    "Job": replace(DNS_SUBDOMAIN, longest=63),
+    "CronJob": replace(DNS_SUBDOMAIN, longest=_LONGEST_WITH_SUFFIX),
+}
+
+
+def check_workload(item: ManifestObject) -> tuple[Objection, ...]:
+    """Raises `ManifestError`. Returns what only some clusters refuse, or what is refused only once pods are made."""
+    field, kind = item.field, item.kind
+    if field["apiVersion"].value != _API_VERSIONS[kind]:
+        raise field["apiVersion"].error(f"Kubernetes serves a {kind} only as {_API_VERSIONS[kind]}.")
+    newer: list[tuple[Field, int]] = []
+    if kind != "Rollout":
+        check_fields(field, OBJECTS[kind], newer)
+    spec = field["spec"]["jobTemplate"]["spec"] if kind == "CronJob" else field["spec"]
+    template = field if kind == "Pod" else item.referenced_template or spec["template"]
+    if kind == "Rollout":
+        check_fields(field["metadata"], METADATA, newer)
+        check_fields(template, TEMPLATE, newer)
+    _check_identity(kind, field["metadata"])
+    check_metadata(template["metadata"])
+    claims = list(spec["volumeClaimTemplates"]) if kind == "StatefulSet" else []
+    for claim in claims:
+        require(claim["metadata"], "name")
+        DNS_LABEL.check(claim["metadata"]["name"])
+        check_claim(claim["spec"])
+    check_pod(template["spec"], [claim["metadata"]["name"].value for claim in claims])
+    if kind == "CronJob":
+        check_cron_job(field["spec"])
+    if kind != "Pod":
+        check_controller(kind, spec, template)
+    return (*_pods_refused(item, template["spec"]), *_newer_fields(newer))
+
+
+def _check_identity(kind: str, metadata: Field) -> None:
+    if prefix := not metadata["name"].value and metadata["generateName"].value:
+        DNS_SUBDOMAIN.check(metadata["generateName"], f"{prefix}x")
+    else:
+        require(metadata, "name")
+        _NAME_FORMS.get(kind, DNS_SUBDOMAIN).check(metadata["name"])
+    DNS_LABEL.check(metadata["namespace"])
+    check_metadata(metadata)
+
+
+def _pods_refused(item: ManifestObject, spec: Field) -> Iterator[Objection]:
+    for field, cause in islice(refused_only_in_a_pod(spec), 1):
+        if item.kind == "Pod":
+            raise field.error(cause)
+        yield Objection(f"The API server takes {item.title}, but will refuse its pods. {field.error(cause)}")
+    if item.kind == "StatefulSet" and len(item.name) > _LONGEST_WITH_SUFFIX:
+        cause = f"with over {_LONGEST_WITH_SUFFIX} characters in its name, a label of its pods is likely to be too long"
+        yield Objection(f"The API server takes {item.title}, but {cause}.")
+
+
+def _newer_fields(newer: list[tuple[Field, int]]) -> Iterator[Objection]:
+    for minor, field in {minor: field for field, minor in reversed(newer)}.items():
+        which = f"up to 1.{NEWEST_MINOR}" if minor > NEWEST_MINOR else f"before 1.{minor}"
+        yield Objection(str(field.error(f"Kubernetes {which} has no such field, and kubectl refuses it.")), minor)
