@@ -20,7 +20,7 @@ from benchmarks.fleet import await_fleet, started
 from benchmarks.measuring import heading, judge, p95, show, so_far
 from benchmarks.replay import Shape, replayed
 from benchmarks.visiting import GATE, Visitor
-from scheduling.manifests.documents import MAX_BYTES, MAX_VALUES
+from scheduling.manifests.sources import MAX_SERVER_BYTES
 from scheduling.manifests.workloads import MAX_REPLICAS, MAX_WORKLOADS
 from tests.support.lab import Lab
 from tests.support.product import environment, schedwatch
@@ -34,8 +34,8 @@ def manifests() -> dict[str, str]:
     """At the limits for workloads, replicas and rules. The time goes into placing one and reading the other."""
     replicas = MAX_REPLICAS // MAX_WORKLOADS
     text = yaml.safe_dump_all(manifest(app, replicas, "10m", apart=True, spread=True) for app in range(MAX_WORKLOADS))
-    padded = f"{text}---\nkind: Padding\nvalues: [{'1,' * (MAX_VALUES * 85 // 100)}]\n#"
-    return {"100 workloads of 100 replicas": text, "The same, padded to 1 MiB": padded.ljust(MAX_BYTES, "x")}
+    padded = f"{text}---\nkind: Padding\nvalues: [{'1,' * ((MAX_SERVER_BYTES - len(text)) // 2 - 20)}]\n"
+    return {"100 workloads of 100 replicas": text, "The same, padded to 16 MiB": padded}
 
 
 def measure(lab: Lab, folder: Path, seconds: float, shared: dict[str, str]) -> None:

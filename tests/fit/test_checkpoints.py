@@ -53,6 +53,6 @@ def test_aliases_cannot_multiply_a_long_text():
 
 
 def test_an_answer_does_not_repeat_a_long_selector_in_full():
-    answer = ask([node("n"), pod("p", on="n", app="db")], avoiding_all_but("x" * 100_000))
+    answer = ask([node("n"), pod("p", on="n", app="db")], avoiding_all_but(*(f"{n:x>60}" for n in range(1_000))))
     assert answer.fits is False
     assert max(map(len, answer.reasons)) < 500
