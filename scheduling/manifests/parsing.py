@@ -25,7 +25,7 @@ from scheduling.manifests.documents import Document, Field, LinedDict, LinedList
 from scheduling.manifests.sources import Source, not_text, yaml_streams
 from scheduling.rules.checkpoints import checkpoint
 
-MAX_NESTING = 1_000  # Anywhere. libyaml slows down with each level.
+MAX_NESTING = 500  # Anywhere. libyaml slows down with each level.
 # Past one of these, the rest of an object is not built. That is an error only if the object is needed.
 MAX_DEPTH = 64
 MAX_VALUES = 200_000  # With aliases written out.

@@ -7,7 +7,7 @@ STATE = ClusterState(cluster_usage())
 
 def test_a_manifest_keeps_its_limits_and_admission_makes_them_the_missing_requests():
     resources = {"requests": {"cpu": "1"}, "limits": {"cpu": "2", "memory": "1Gi"}}
-    (written,) = workloads(deployment(containers=[{"name": "c", "resources": resources}]))
+    (written,) = workloads(deployment(containers=[{"name": "c", "image": "c", "resources": resources}]))
 
     before, after = (each.spec.containers[0].resources for each in (written, admit(STATE, written)))
 

@@ -12,8 +12,8 @@ from scheduling.simulator.queries.fit import fit
 from tests.fit.builders import HOST, apart, ask, cluster_usage, deployment, node, pod, request
 
 
-def avoiding_all_but(app):
-    selector = {"matchExpressions": [{"key": "app", "operator": "NotIn", "values": [app]}]}
+def avoiding_all_but(*apps):
+    selector = {"matchExpressions": [{"key": "app", "operator": "NotIn", "values": apps}]}
     return deployment(**apart({"topologyKey": HOST, "labelSelector": selector}))
 
 
