@@ -275,7 +275,7 @@ ERRORS = {
     "too deep without brackets": (b"- " * 500_000, "nesting"),
     "too deep by aliases": (TOWER.encode(), "limit of 64 levels"),
     "alias bomb": (BOMB.encode(), "200,000 values"),
-    "too deep in what we skip": (b"kind: ConfigMap\ndata: " + b"[" * 500_000, "limit of 500 levels"),
+    "too deep in what we skip": (b"kind: ConfigMap\ndata: " + b"[" * 501 + b"]" * 501, "limit of 500 levels"),
     "an alias to itself": (b"&a [*a]", "no complete anchor"),
     "too many replicas": (dumped(deployment("a", 9000), deployment("b", 1001)), "limit of 10,000"),
     "too many workloads": (dumped(*(make.pod(f"p{n}") for n in range(101))), "limit of 100"),

@@ -28,7 +28,11 @@ spec:
     - {key: dedicated, operator: Equal, value: web, effect: NoSchedule}
     - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 30}
   topologySpreadConstraints:
-    - {maxSkew: 1, minDomains: 2, topologyKey: zone, whenUnsatisfiable: DoNotSchedule, labelSelector: {matchLabels: {app: web}}}
+    - maxSkew: 1
+      minDomains: 2
+      topologyKey: zone
+      whenUnsatisfiable: DoNotSchedule
+      labelSelector: {matchLabels: {app: web}}
   affinity:
     nodeAffinity:
       requiredDuringSchedulingIgnoredDuringExecution:
