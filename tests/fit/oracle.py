@@ -1,7 +1,7 @@
 """The real kube-scheduler, made to say which nodes pass its filters.
 
-It calls an extender with exactly those nodes. The extender notes them and, unless told to pick one, refuses them
-all, so that the cluster is the same for every pod.
+It calls an extender with exactly those nodes. The extender notes them and, unless told to pick some, refuses them
+all, so that the cluster is the same for every pod. In the same way it notes and refuses every plan for a preemption.
 """
 
 import json
@@ -30,14 +30,21 @@ class Oracle:
         self.plane = plane
         self.passing = {}  # By pod, from its first attempt.
         self.picked = {}
+        self.victims = {}  # By pod and node: the uids of the victims, and how many violate a budget.
         self._pick = pick
 
-    def answer(self, question):
+    def preempt(self, question):
+        plans = question["NodeNameToMetaVictims"]
+        found = {node: ({pod["UID"] for pod in plan["Pods"]}, plan["NumPDBViolations"]) for node, plan in plans.items()}
+        self.victims.setdefault(question["Pod"]["metadata"]["name"], found)
+        return {"NodeNameToMetaVictims": {}}
+
+    def filter(self, question):
         name, nodes = question["Pod"]["metadata"]["name"], sorted(question["NodeNames"])
         if name not in self.passing:
             self.picked[name] = self._pick(nodes)
             self.passing[name] = nodes
-        chosen = [self.picked[name]] if self.picked[name] else []
+        chosen = self.picked[name]
         return {"NodeNames": chosen, "FailedAndUnresolvableNodes": {n: "noted" for n in nodes if n not in chosen}}
 
     def verdicts(self, names):
@@ -64,13 +71,14 @@ def removed_by_filter(message):
 
 
 @contextmanager
-def asking_the_scheduler(plane, folder, pick=lambda nodes: None):
+def asking_the_scheduler(plane, folder, pick=lambda nodes: []):
     """Start it once the cluster is complete: it reads everything before it judges a pod."""
     oracle = Oracle(plane, pick)
 
     class Extender(BaseHTTPRequestHandler):
         def do_POST(self):
-            body = json.dumps(oracle.answer(json.loads(self.rfile.read(int(self.headers["Content-Length"])))))
+            answer = oracle.preempt if self.path == "/preempt" else oracle.filter
+            body = json.dumps(answer(json.loads(self.rfile.read(int(self.headers["Content-Length"])))))
             self.send_response(200)
             self.end_headers()
             self.wfile.write(body.encode())
@@ -90,7 +98,7 @@ def asking_the_scheduler(plane, folder, pick=lambda nodes: None):
             "percentageOfNodesToScore": 100,
             "podInitialBackoffSeconds": 3600,  # One attempt for each pod.
             "podMaxBackoffSeconds": 3600,
-            "extenders": [extender | {"nodeCacheCapable": True, "httpTimeout": "60s"}],
+            "extenders": [extender | {"nodeCacheCapable": True, "preemptVerb": "preempt", "httpTimeout": "60s"}],
         }
         (folder / "scheduler.json").write_text(json.dumps(config))
         plane.start_scheduler(config=folder / "scheduler.json")

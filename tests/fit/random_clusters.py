@@ -2,6 +2,7 @@
 
 import itertools
 import random
+from datetime import UTC, datetime, timedelta
 
 from dashboard.demo import manifests as make
 
@@ -12,6 +13,9 @@ NODE_LABELS = {ZONE: ["a", "b", "c"], RACK: ["1", "2", "3", "10", "x", ""], "dis
 POD_LABELS = {"app": ["web", "db", "cache"], "tier": ["front", "back"], "rev": ["1", "2"]}
 TAINT_KEYS = ["gpu", "spot", "node.kubernetes.io/not-ready"]
 EFFECTS = ["NoSchedule", "NoExecute", "PreferNoSchedule"]
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+DRIVER = "disk.csi.example"
+PRIORITIES = {"placeholder": -5, "low": 1, "middle": 10, "high": 100}
 STATIC = "kubernetes.io/no-provisioner"
 
 
@@ -27,6 +31,7 @@ class RandomCluster:
         yield from map(self.node, self.nodes)
         yield from self.storage()
         yield from (self.resident(f"resident-{number}") for number in range(len(self.nodes) * 3))
+        yield from self.csi_objects()
 
     def one(self, *choices):
         return self.random.choice(choices)
@@ -81,6 +86,19 @@ class RandomCluster:
             for number in range(8):
                 names.append(f"{namespace}-claim-{number}")
                 yield from self.claim(names[-1], namespace)
+
+    def csi_objects(self):
+        for name in self.nodes:
+            limit = self.labels({"allocatable": [{"count": count} for count in (0, 1, 1, 2)]}, 0.7)
+            drivers = [{"name": DRIVER, "nodeID": name} | limit]
+            yield make.manifest("storage.k8s.io/v1", "CSINode", name, spec={"drivers": drivers})
+        if self.chance(0.5):
+            yield make.manifest("storage.k8s.io/v1", "CSIDriver", DRIVER, spec={"storageCapacity": True})
+        for number in range(6):
+            sizes = self.labels(dict.fromkeys(("capacity", "maximumVolumeSize"), ("5Gi", "10Gi", "40Gi")), 0.7)
+            where = self.labels({"nodeTopology": [{}, *({"matchLabels": {ZONE: zone}} for zone in "abc")]}, 0.9)
+            fields = {"storageClassName": self.one("anywhere", "zonal"), "metadata": {"namespace": "red"}}
+            yield make.manifest("storage.k8s.io/v1", "CSIStorageCapacity", f"pool-{number}", **fields, **sizes, **where)
 
     def volume(self, name, **spec):
         if self.chance(0.85):
@@ -233,3 +251,70 @@ class RandomCluster:
         if self.chance(0.1):
             return constraint | {"whenUnsatisfiable": "ScheduleAnyway"}
         return constraint | {"whenUnsatisfiable": "DoNotSchedule"} | self.labels({"minDomains": [2, 3, 4]}, 0.25)
+
+
+class ClusterWithPreferences(RandomCluster):
+    """For scoring. Pods often leave out a request, and most have preferences and few requirements."""
+
+    def resident(self, name):
+        pod = self.pod(name)
+        pod["spec"]["nodeName"] = self.one(*self.nodes)
+        return pod
+
+    def pod(self, name, *, volumes=False):
+        sizes = {"cpu": ["0", "50m", "200m"], "memory": ["0", "64Mi", "400Mi"]}
+        spec = {"containers": [make.container(each, self.labels(sizes, 0.6)) for each in self.some("ab")]}
+        if self.chance(0.2):
+            spec["initContainers"] = [make.container("init", self.labels(sizes, 0.5))]
+        if self.chance(0.5):
+            spec["tolerations"] = self.several(self.toleration, 3)
+        if self.chance(0.3):
+            spreads = [self.spread(key) for key in self.some([HOST, ZONE, RACK])]
+            soft = [each | {"whenUnsatisfiable": "ScheduleAnyway", "minDomains": None} for each in spreads]
+            spec["topologySpreadConstraints"] = soft if self.chance(0.8) else spreads
+        terms = {
+            "nodeAffinity": lambda: {"preference": self.node_term()},
+            "podAffinity": lambda: {"podAffinityTerm": self.pod_term()},
+            "podAntiAffinity": lambda: {"podAffinityTerm": self.pod_term()},
+        }
+        affinity = {
+            kind: {PREFERRED: [each | {"weight": self.one(1, 30, 100)} for each in self.several(term)]}
+            for kind, term in terms.items()
+            if self.chance(0.2)
+        }
+        if self.chance(0.08):
+            affinity.setdefault("podAffinity", {})[REQUIRED] = [self.pod_term()]
+        labels = self.labels(POD_LABELS, 0.85) | {"app": self.one(*POD_LABELS["app"])}
+        return make.pod(name, namespace=self.one(*NAMESPACES), labels=labels, affinity=affinity, **spec)
+
+
+class ClusterWithPriorities(RandomCluster):
+    """For preemption. Its nodes are fuller, and no two pods started in the same second."""
+
+    def objects(self):
+        self.ages = self.some(range(1000), 500, 500)
+        for name, value in PRIORITIES.items():
+            yield make.manifest("scheduling.k8s.io/v1", "PriorityClass", name, value=value)
+        yield make.manifest("scheduling.k8s.io/v1", "PriorityClass", "patient", value=200, preemptionPolicy="Never")
+        yield from super().objects()
+        yield from (self.resident(f"another-{number}") for number in range(len(self.nodes) * 3))
+        for number in range(8):
+            selector = self.selector().get("labelSelector")
+            status = {"disruptionsAllowed": self.one(0, 0, 1, 2)}
+            metadata = {"namespace": self.one(*NAMESPACES)}
+            spec = {"selector": selector, "maxUnavailable": 1}
+            yield make.manifest(
+                "policy/v1", "PodDisruptionBudget", f"budget-{number}", metadata=metadata, spec=spec, status=status
+            )
+
+    def resident(self, name):
+        pod = super().resident(name)
+        pod["spec"] |= {"priorityClassName": self.one("", "", *PRIORITIES), "terminationGracePeriodSeconds": 0}
+        started = make.timestamp(datetime(2020, 1, 1, tzinfo=UTC) - timedelta(seconds=self.ages.pop()))
+        pod["status"]["startTime"] = pod["status"]["conditions"][0]["lastTransitionTime"] = started
+        return pod
+
+    def pod(self, name, *, volumes=True):
+        pod = super().pod(name, volumes=volumes)
+        pod["spec"]["priorityClassName"] = self.one("", "low", "middle", "middle", "high", "high", "high", "patient")
+        return pod

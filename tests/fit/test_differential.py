@@ -1,9 +1,10 @@
-"""Our filters against the real kube-scheduler. For a longer run, set FIT_SEEDS to a number of clusters."""
+"""Filters, scores and preemption against the real kube-scheduler. For a longer run, set FIT_SEEDS to a number."""
 
 import json
 import os
 import random
 from collections import Counter
+from functools import partial
 
 import pytest
 
@@ -13,17 +14,21 @@ from scheduling.kube.config.kubeconfig import Catalog
 from scheduling.kube.reading import read_once
 from scheduling.manifests.workloads import read_request
 from scheduling.rules.usage import compute_usage
-from scheduling.simulator.admission import admit
+from scheduling.simulator.admission.steps import admit
 from scheduling.simulator.cycle import SchedulingCycle
 from scheduling.simulator.diagnosis import funnel
 from scheduling.simulator.podset import pod_set_of
+from scheduling.simulator.preemption import Preemption, may_preempt
 from scheduling.simulator.queries.fit import fit
 from scheduling.simulator.queries.pending import explain_pending
 from scheduling.simulator.request import FitRequest
 from scheduling.simulator.results import Cause
+from scheduling.simulator.scheduler import Scheduler
+from scheduling.simulator.scoring import NodeResources, Scoring
 from scheduling.simulator.state.cluster import ClusterState
+from scheduling.simulator.state.nodesets import members
 from tests.fit.oracle import FRAGMENTS, asking_the_scheduler, removed_by_filter, scheduled
-from tests.fit.random_clusters import HOST, REQUIRED, ZONE, RandomCluster
+from tests.fit.random_clusters import HOST, REQUIRED, ZONE, ClusterWithPreferences, ClusterWithPriorities, RandomCluster
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.real
@@ -34,8 +39,8 @@ PODS_PER_CLUSTER = 150
 REPLICAS = 5
 
 
-def build(cluster, seed):
-    scene = RandomCluster(seed)
+def build(cluster, seed, kind=RandomCluster):
+    scene = kind(seed)
     for manifest in scene.objects():
         stored = cluster.api.create(manifest)
         if manifest["kind"] == "Pod" and scene.chance(0.12):
@@ -93,11 +98,11 @@ def test_the_same_nodes_pass_after_each_replica(cluster, tmp_path, seed):
     scene = build(cluster, seed)
     state = ClusterState(usage_of(cluster, tmp_path))
     placed = 0
-    with asking_the_scheduler(cluster, tmp_path, pick=random.Random(seed).choice) as oracle:
+    with asking_the_scheduler(cluster, tmp_path, pick=partial(random.Random(seed).sample, k=1)) as oracle:
         for number in range(25):
             manifest = scene.pod("template", volumes=False)
             workload = workload_of(manifest)
-            cycle = SchedulingCycle(state, admit(state, workload))
+            cycle = SchedulingCycle(state, admit(state, workload).pod_set)
             names = [f"pod-{number}-{replica}" for replica in range(REPLICAS)]
             stored = [cluster.api.create(manifest | {"metadata": manifest["metadata"] | {"name": n}}) for n in names]
             verdicts = oracle.verdicts(names)
@@ -105,13 +110,96 @@ def test_the_same_nodes_pass_after_each_replica(cluster, tmp_path, seed):
             for name in [*(name for name in oracle.picked if name in names), *(set(names) - oracle.picked.keys())]:
                 assert list(state.nodes.names(cycle.passing)) == verdicts[name][0], json.dumps(manifest)
                 if name in oracle.picked:
-                    cycle.reserve(state.nodes.positions[oracle.picked[name]])
+                    cycle.reserve(state.nodes.positions[oracle.picked[name][0]])
             cycle.bind()
             placed += cycle.placed
             for pod in stored:
                 if pod["metadata"]["name"] not in oracle.picked:
                     cluster.api.delete(pod)
     assert placed >= 10
+
+
+@pytest.mark.parametrize("seed", range(2000, 2000 + max(1, SEEDS // 4)))
+def test_the_scheduler_picks_a_node_that_we_score_highest(cluster, tmp_path, seed):
+    scene = build(cluster, seed, ClusterWithPreferences)
+    state = ClusterState(usage_of(cluster, tmp_path))
+    resources, workloads = NodeResources(state), []
+    for number in range(25):
+        manifest = pod = scene.pod("template")
+        if scene.chance(0.6):  # The default spread is for pods with a controller.
+            metadata = pod["metadata"]
+            spec = {"selector": {"matchLabels": {"app": metadata["labels"]["app"]}}, "template": pod}
+            manifest = make.manifest(
+                "apps/v1", "ReplicaSet", f"set-{number}", metadata={"namespace": metadata["namespace"]}, spec=spec
+            )
+            owner = make.reference(cluster.api.create(manifest)) | {"controller": True}
+            pod = pod | {"metadata": metadata | {"ownerReferences": [owner]}}
+        workloads.append((workload_of(manifest), pod))
+
+    narrowed = 0
+    with asking_the_scheduler(cluster, tmp_path, pick=list) as oracle:
+        for number, (workload, pod) in enumerate(workloads):
+            cycle = SchedulingCycle(state, admit(state, workload).pod_set)
+            scoring = Scoring(cycle, resources)
+            names = [f"pod-{number}-{replica}" for replica in range(REPLICAS)]
+            stored = {n: cluster.api.create(pod | {"metadata": pod["metadata"] | {"name": n}}) for n in names}
+            oracle.verdicts(names)
+            for name in (name for name in oracle.picked if name in names):
+                node, best = cluster.api.get(stored.pop(name))["spec"]["nodeName"], scoring.best(cycle.passing)
+                assert node in state.nodes.names(best), json.dumps(pod)
+                narrowed += best.bit_count() == 1 < cycle.passing.bit_count()
+                cycle.reserve(state.nodes.positions[node])
+                scoring.reserve(state.nodes.positions[node])
+            cycle.bind()
+            for refused in stored.values():
+                cluster.api.delete(refused)
+    assert narrowed >= 30, "agreement proves little if most nodes tie"
+
+
+@pytest.mark.parametrize("seed", range(3000, 3000 + max(1, SEEDS // 3)))
+def test_each_node_has_the_same_victims(cluster, tmp_path, seed):
+    scene = build(cluster, seed, ClusterWithPriorities)
+    manifests = {f"pod-{number}": scene.pod(f"pod-{number}") for number in range(PODS_PER_CLUSTER)}
+    for manifest in manifests.values():
+        cluster.api.create(manifest)
+    with asking_the_scheduler(cluster, tmp_path) as oracle:
+        oracle.verdicts(manifests)
+    cluster_usage = usage_of(cluster, tmp_path)
+    state = ClusterState(cluster_usage)
+    for pod in cluster_usage.unbound:
+        cycle, ours = SchedulingCycle(state, pod_set_of(pod)), {}
+        for position in members(state.nodes.all & ~cycle.passing) if may_preempt(cycle) else ():
+            cycle.among = 1 << position
+            if plan := Preemption(cycle).choose():
+                ours[state.nodes[position].name] = {victim.uid for victim in plan.victims}, plan.cost[0]
+        assert ours == oracle.victims.get(pod.name, {}), json.dumps(manifests[pod.name])
+    assert len(oracle.victims) >= 10
+
+
+@pytest.mark.parametrize("seed", range(4000, 4000 + max(1, SEEDS // 6)))
+def test_an_untouched_scheduler_evicts_the_same_pods(cluster, tmp_path, seed):
+    scene = build(cluster, seed, ClusterWithPriorities)
+    for pod in cluster.api.items("/api/v1/pods"):
+        if "deletionTimestamp" in pod["metadata"]:  # No kubelet would end it, and a preemptor would wait for ever.
+            cluster.api.delete(pod)
+    cluster.start_scheduler()
+    before, preempted = usage_of(cluster, tmp_path), 0
+    for number in range(400):
+        manifest = scene.pod(f"pod-{number}", volumes=False)
+        state = ClusterState(before)
+        ours = Scheduler(state).schedule(admit(state, workload_of(manifest)).pod_set, 1)
+        if not ours.victims:
+            continue
+        stored = cluster.api.create(manifest)
+        node = eventually(lambda: cluster.api.get(stored)["spec"].get("nodeName"))  # noqa: B023
+        cluster.api.delete(stored)
+        after = usage_of(cluster, tmp_path)
+        evicted = {before.snapshot.pods[key].name for key in before.snapshot.pods.keys() - after.snapshot.pods.keys()}
+        assert (node, evicted) == (state.nodes[ours.positions[0]].name, {each.pod.name for each in ours.victims})
+        before, preempted = after, preempted + 1
+        if preempted == 6:
+            return
+    assert preempted
 
 
 def test_as_many_replicas_fit_as_an_untouched_scheduler_binds(cluster, tmp_path):
