@@ -6,7 +6,7 @@ from dashboard import filters
 from dashboard.pages.cluster_status import cluster_statuses
 from dashboard.pages.export import OLD_DATA, amounts, fields
 from dashboard.pages.formatting import RESOURCES
-from dashboard.pages.lists import BUTTONS, Column, ListPage, ListRows, number_column
+from dashboard.pages.lists import ListPage, ListRows
 from dashboard.services.fleet import fleet_totals, stranded_of
 
 
@@ -21,17 +21,6 @@ FLEET = ListPage(
     rows=lambda: filters.clusters().defer("access", "checks", "timers", "stranded"),
     filters=filters.ClusterFilter,
     menus=("state", "accepting_work", "tainted", "taint_mode"),
-    columns=(
-        Column("Cluster", "name"),
-        Column("State", "severity"),
-        Column("Takes work", "accepting_work"),
-        *map(Column, RESOURCES.values()),
-        number_column("Pending", "waiting_pods"),
-        number_column("Findings", "finding_count"),
-        Column("24 hours", "observed_at"),
-        Column("Modes", "taint_mode"),
-        BUTTONS,
-    ),
     csv={
         **fields("name", "state", "reasons", "accepting_work", "tainted", "hold", "taint_mode", "cleanup_mode"),
         "hub": "hub_name",
@@ -59,14 +48,6 @@ CAPACITY = ListPage(
     rows=lambda: filters.clusters().counted().filter(node_count__gt=0).defer("access", "checks", "timers"),
     filters=filters.ClusterFilter,
     menus=("state", "accepting_work"),
-    columns=(
-        Column("Cluster", "name"),
-        Column("Largest pod by CPU"),
-        Column("Largest pod by memory"),
-        number_column("Usable GPUs", "stranded__usable_gpus"),
-        number_column("Stranded GPUs", "stranded__stranded_gpus"),
-        Column("Why stranded"),
-    ),
     csv={
         "cluster": "name",
         **{f"largest_by_{resource}": _largest(resource) for resource in RESOURCES},

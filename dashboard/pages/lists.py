@@ -52,7 +52,6 @@ def number_column(label: str, name: str, template_filter: str = "number") -> Col
 
 
 CLUSTER = Column("Cluster", "cluster__name", cell="{{ row.cluster_id|cluster_link:console }}{{ row|unread:console }}")
-BUTTONS = Column("")
 
 
 class ColumnNode(Node):
