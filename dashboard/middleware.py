@@ -19,6 +19,8 @@ from django.template.loader import render_to_string
 from django.utils.deprecation import MiddlewareMixin
 from django_htmx.http import HttpResponseClientRedirect
 
+from scheduling.tasks.requests_first import requests_first
+
 log = logging.getLogger(__name__)
 
 Handler = Callable[[HttpRequest], HttpResponse]
@@ -59,7 +61,8 @@ def limit_requests(get_response: Handler) -> Handler:
         key = _rate_key(request, "requests", int(time.time()) // 10)
         if refusal := rate_limit(request, "requests", limit=settings.REQUESTS_PER_10_SECONDS, seconds=10):
             return refusal
-        response = get_response(request)
+        with requests_first.serving():
+            response = get_response(request)
         # A user who is over a limit of their own must not use up the address, which a deploy gate may share.
         if "Retry-After" in response and request.user.is_authenticated:
             with suppress(ValueError):  # The window's count has expired.

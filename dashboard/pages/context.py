@@ -107,11 +107,15 @@ class Console:
 
     @cached_property
     def _workers(self) -> list[Worker]:
-        return list(Worker.objects.alive().only("problems", "poll_delay_seconds"))
+        return list(Worker.objects.alive().only("name", "problems", "shortage", "poll_delay_seconds"))
 
     @property
     def problems(self) -> list[str]:
         return Worker.problems_of(self._workers)
+
+    @property
+    def shortages(self) -> list[str]:
+        return Worker.shortages_of(self._workers)
 
     @property
     def behind(self) -> int:

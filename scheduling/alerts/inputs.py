@@ -1,6 +1,7 @@
 """What the alert rules need, read from the database."""
 
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 import msgspec
 from django.db.models import Count, F, OuterRef, Subquery
@@ -8,6 +9,7 @@ from django.db.models.functions import Coalesce
 
 from scheduling.installed import RESERVATIONS
 from scheduling.models import Action, Cluster, Finding, Outcome, Override, Policy
+from scheduling.models.clusters import why_stale
 from scheduling.rules.alerts import AlertCondition, AlertKind, ClusterHealth, Leak, is_ending
 from scheduling.rules.losses import LOSS_NOTE, Loss
 from scheduling.rules.readiness import LOSSES, Check, Problem, State
@@ -24,31 +26,48 @@ def silences(now: datetime) -> dict[int, str]:
     return {pk: f"{actor}: {reason}" for pk, actor, reason in placed}
 
 
+class _Row(NamedTuple):
+    """Every round reads all clusters, and models would take twice as long."""
+
+    pk: int
+    name: str
+    judged_state: str
+    judged_reasons: list[str]
+    judged_at: datetime | None
+    judged_lately: bool
+    removed_at: datetime | None
+    seen: bool
+    checks: list[object]
+    unread: dict[str, str]
+    remembered: object
+
+
 def fleet(silenced: dict[int, str]) -> list[ClusterHealth]:
-    policy, leaks = Policy.current(), _leaks()
-    needed = ("name", "judged_state", "judged_at", "judged_reasons", "removed_at", "observed_at", "checks", "unread")
-    clusters = Cluster.objects.counted().with_status(policy).only(*needed)
-    return [
-        _health(each, policy, leaks.get(each.pk), silenced.get(each.pk, ""), each.remembered or {})
-        for each in clusters.annotate(remembered=F(f"timers__notes__{LOSS_NOTE}__losses"))
-    ]
+    clusters = Cluster.objects.counted().with_freshness(Policy.current())
+    rows = clusters.annotate(remembered=F(f"timers__notes__{LOSS_NOTE}__losses")).values_list(*_Row._fields)
+    leaks = _leaks()
+    return [_health(each, leaks.get(each.pk), silenced.get(each.pk, "")) for each in map(_Row._make, rows)]
 
 
-def _health(cluster: Cluster, policy: Policy, leak: Leak | None, silence: str, remembered: object) -> ClusterHealth:
-    losses = msgspec.convert(remembered, dict[str, Loss]).values()
+def _health(cluster: _Row, leak: Leak | None, silence: str) -> ClusterHealth:
+    losses = msgspec.convert(cluster.remembered or {}, dict[str, Loss]).values()
     checks = msgspec.convert(cluster.checks, list[Check])
-    worst = next((check.code for check in checks if check.state == cluster.state), None)
+    if cluster.judged_lately:
+        state, reason = State(cluster.judged_state), " ".join(cluster.judged_reasons)
+        code = next((check.code for check in checks if check.state == state), None) or ""
+    else:
+        state, reason, code = State.UNKNOWN, why_stale(cluster.removed_at, cluster.judged_at), Problem.CANNOT_SEE
     return ClusterHealth(
         id=cluster.pk,
         name=cluster.name,
-        state=State(cluster.state),
-        reason=" ".join(cluster.reasons),
+        state=state,
+        reason=reason,
         losses=[check for check in checks if check.code in LOSSES],
         ended_losses={loss.zone: loss.ending for loss in losses if loss.ending},
         leak=leak,
-        sees_leaks=RESERVATIONS.kind.name not in cluster.unread and cluster.is_seen(policy),
+        sees_leaks=RESERVATIONS.kind.name not in cluster.unread and cluster.seen,
         silence=silence,
-        code=Problem.CANNOT_SEE if cluster.stale else worst or "",
+        code=code,
     )
 
 

@@ -15,7 +15,7 @@ from scheduling.kinds.common.kind import Kind
 from scheduling.kinds.common.meta import Identified
 from scheduling.kinds.node import NODES
 from scheduling.kinds.pod import PODS
-from scheduling.kube import listing, loop
+from scheduling.kube import listing, loop, resources
 from scheduling.kube.client import Client, Stream
 from scheduling.kube.errors import KubeError, OutOfResources, Refused, Unreachable
 from scheduling.kube.listing import parsed, read_list, storable
@@ -53,6 +53,7 @@ def as_kube_error(error: Exception, **fields: str) -> KubeError:
     if isinstance(error, KubeError):
         return error
     if isinstance(error, OutOfResources):
+        resources.record_shortage(error)
         log.error("Cannot read a cluster", extra=fields | {"cause": str(error)})
         return KubeError(str(error))
     log.error("Reading a cluster failed", exc_info=error, extra=fields)

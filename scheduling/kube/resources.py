@@ -3,12 +3,26 @@
 import errno
 import os
 import resource
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from scheduling.kube.errors import OutOfResources
 
 _MAX_OPEN_FILES = 65_536
+_SHORTAGE_LASTS_SECONDS = 90  # Longer than the longest pause before a failed read is tried again.
+_last_shortage = "", 0.0
+
+
+def record_shortage(error: OutOfResources) -> None:
+    global _last_shortage
+    _last_shortage = str(error), time.monotonic()
+
+
+def current_shortage() -> str:
+    """What has lately kept this process from reading a cluster, or nothing."""
+    message, at = _last_shortage
+    return message if time.monotonic() - at < _SHORTAGE_LASTS_SECONDS else ""
 
 
 def open_file_limit() -> int:

@@ -35,6 +35,14 @@ def is_only_a_hub(node_count: int, detected: list[str]) -> bool:
     return not node_count and any(name in HUB_TYPES for name in detected)
 
 
+def why_stale(removed_at: datetime | None, judged_at: datetime | None) -> str:
+    if removed_at:
+        return "It is no longer in the kubeconfig or on a hub that we watch. Its history is kept."
+    if judged_at is None:
+        return "It has not been read yet."
+    return "Polling has stopped: no worker has judged this cluster lately."
+
+
 class ClusterQuerySet(models.QuerySet["Cluster"]):
     def with_status(self, policy: Policy | None = None) -> Self:
         """Add what depends on the time of asking. A verdict that no poll has renewed is `unknown`, never green."""
@@ -176,13 +184,7 @@ class Cluster(models.Model):
     @property
     def reasons(self) -> list[str]:
         """Needs `with_status`."""
-        if not self.stale:
-            return list(self.judged_reasons)
-        if self.removed_at:
-            return ["It is no longer in the kubeconfig or on a hub that we watch. Its history is kept."]
-        if self.judged_at is None:
-            return ["It has not been read yet."]
-        return ["Polling has stopped: no worker has judged this cluster lately."]
+        return [why_stale(self.removed_at, self.judged_at)] if self.stale else list(self.judged_reasons)
 
     @property
     def check_results(self) -> list[Check]:

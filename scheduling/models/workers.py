@@ -21,6 +21,7 @@ class Worker(models.Model):
     contexts = models.JSONField(default=list)
     problems = models.JSONField(default=list)  # With its kubeconfig files, in sentences.
     poll_delay_seconds = models.FloatField(default=0, db_default=0)  # How long its last poll waited in the queue.
+    shortage = models.TextField(blank=True, default="", db_default="")  # Of open files, memory or threads.
 
     objects = WorkerQuerySet.as_manager()
 
@@ -30,6 +31,10 @@ class Worker(models.Model):
     @staticmethod
     def problems_of(workers: Iterable["Worker"]) -> list[str]:
         return sorted({problem for worker in workers for problem in worker.problems})
+
+    @staticmethod
+    def shortages_of(workers: Iterable["Worker"]) -> list[str]:
+        return [f"Worker {each.name}: {each.shortage}." for each in workers if each.shortage]
 
 
 class PeriodicTask(models.Model):

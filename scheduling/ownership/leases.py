@@ -16,6 +16,7 @@ from django.db.models import Count, Sum
 from django.utils import timezone
 
 from scheduling.kube.config.kubeconfig import Catalog, Context
+from scheduling.kube.resources import current_shortage
 from scheduling.models import Cluster, Policy, Worker
 from scheduling.ownership.backlog import backlog
 from scheduling.ownership.liveness import touch_liveness_file
@@ -101,6 +102,7 @@ class LeaseManager:
             "contexts": list(listing.contexts),
             "problems": listing.problems,
             "poll_delay_seconds": backlog.seconds,
+            "shortage": current_shortage(),
         }
         if not Worker.objects.filter(name=self.name).update(**fields):
             Worker.objects.create(name=self.name, **fields)

@@ -15,8 +15,11 @@ from scheduling.ownership.backlog import backlog
 from scheduling.tasks import simulations
 from scheduling.tasks.app import app
 from scheduling.tasks.dispatch import ALERT, FIT, POLL, PRUNE, SENT_AT, poll_hubs_soon, send_poll_later
+from scheduling.tasks.requests_first import requests_first
 
 log = logging.getLogger(__name__)
+
+_MAX_DELAY_FOR_REQUESTS = 1  # Seconds. Polls that are later than this no longer wait for pages.
 
 sessions: dict[int, polling.ClusterSession] = {}  # This process's. Its LeaseManager fills it.
 _simulations = simulations.Pool(sessions)
@@ -30,6 +33,8 @@ def poll_cluster(cluster_id: int) -> None:
     sent_at = poll_cluster.request.get(SENT_AT)
     if sent_at and backlog.record(sent_at) and session.polled_at > sent_at:
         return  # We are behind, and a poll has begun since it was asked for. So a backlog is never over one round.
+    if backlog.seconds < _MAX_DELAY_FOR_REQUESTS:
+        requests_first.wait()
     if not session.begin_poll():
         return
     with ExitStack() as ending:
@@ -78,6 +83,7 @@ def fit(reply_id: str, question: str) -> None:
 
 @app.task(name=ALERT)
 def alert() -> None:
+    requests_first.wait()
     try:
         alerts.register_channels()
         alerts.evaluate_alerts()

@@ -20,10 +20,11 @@ def _schema() -> dict[str, Any]:
 
 
 class FleetView(Endpoint):
-    """The fleet's totals, its live `workers`, and the `problems` that those have with their kubeconfigs."""
+    """The fleet's totals, its live `workers`, and the `problems` that those have with kubeconfigs or resources."""
 
     @extend_schema(responses={200: _schema()})
     def get(self, request: Request) -> Response:
-        workers = list(Worker.objects.alive().only("problems"))
-        more = {"paused": self.policy.paused, "workers": len(workers), "problems": Worker.problems_of(workers)}
+        workers = list(Worker.objects.alive().only("name", "problems", "shortage"))
+        problems = Worker.shortages_of(workers) + Worker.problems_of(workers)
+        more = {"paused": self.policy.paused, "workers": len(workers), "problems": problems}
         return Response(to_builtins(fleet_totals(self.policy)) | more)
