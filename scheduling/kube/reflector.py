@@ -69,6 +69,7 @@ class Reflector:
         self._client = client
         self._intervals = intervals
         self._listed = False
+        self._size = 0  # Of the last list, with the objects that are not cached.
         self._error = ""
         self._status: int | None = None  # Of that error, if the server refused us.
         self._fresh_until = 0.0
@@ -103,7 +104,7 @@ class Reflector:
 
     @property
     def _on_timer(self) -> bool:
-        return self.kind.slow_changing and not self._client.multiplexed and len(self.store) <= listing.PAGE_SIZE
+        return self.kind.slow_changing and not self._client.multiplexed and self._size <= listing.PAGE_SIZE
 
     async def read_once(self) -> None:
         try:
@@ -188,7 +189,7 @@ class Reflector:
             if change.key and _ascending(self._version, version, change.version):
                 version, listed[change.key] = change.version, change.item
         self.store.replace(listed)
-        self._version = version
+        self._version, self._size = version, len(listed)
         self._relist_at = time.monotonic() + RELIST_SECONDS * random.uniform(0.75, 1.25)
         self._mark_fresh()
         self._listed = True

@@ -29,9 +29,6 @@ class Store:
         self._stuck: dict[str, float] = {}  # Since when, on the monotonic clock. The earliest come first.
         self._contents: Contents | None = None
 
-    def __len__(self) -> int:
-        return len(self._objects)
-
     @property
     def stuck_since(self) -> float:
         """When the first of the stuck objects got stuck. Infinite if there is none."""
