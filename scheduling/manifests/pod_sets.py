@@ -18,13 +18,10 @@ from scheduling.simulator.podset import NewClaim, PodSet
 
 
 class BundledStorage:
-    """The claims, volumes and storage classes that a manifest contains."""
+    """The claims that a manifest contains."""
 
     def __init__(self, objects: list[ManifestObject]) -> None:
         self.claims = {(o.namespace, o.name): o.field for o in objects if o.kind == "PersistentVolumeClaim"}
-        self._classes = {o.name for o in objects if o.kind == "StorageClass"}
-        volumes = (o.field["spec"] for o in objects if o.kind == "PersistentVolume")
-        self._classes |= {volume["storageClassName"].read(str, "") for volume in volumes}
 
     def claim(self, name: str, spec: Field, *, per_replica: bool) -> NewClaim:
         size, storage_class = spec["resources"]["requests"]["storage"], spec["storageClassName"]
@@ -32,7 +29,7 @@ class BundledStorage:
             name=name,
             per_replica=per_replica,
             storage_class=storage_class.read(str, "") if storage_class else None,
-            provided=bool(spec["volumeName"].value) or storage_class.read(str, "") in self._classes,
+            volume=spec["volumeName"].read(str, ""),
             size=rounded_up({"storage": quantity(size)})["storage"] if size else 0,
             access_modes=spec["accessModes"].read(tuple[str, ...], ()),
             volume_mode=spec["volumeMode"].read(str, "Filesystem"),
@@ -56,7 +53,7 @@ def read_pod_set(item: ManifestObject, storage: BundledStorage) -> PodSet:
     saved = bool(item.field["metadata"]["uid"] or item.field["status"].value)
     if saved and not replaces:
         notes.append(f"{item.title} was saved from a cluster. It is placed anew, beside any of its pods that run now.")
-    if spec.node_name and not (saved and item.kind == "Pod"):
+    if skips_scheduler := bool(spec.node_name) and not (saved and item.kind == "Pod"):
         notes.append(f"{item.title} names its node, {spec.node_name}, and so skips the scheduler.")
         spec = bound_directly(spec, per_node=per_node)
 
@@ -75,6 +72,7 @@ def read_pod_set(item: ManifestObject, storage: BundledStorage) -> PodSet:
         selector=controllers.selector(item.kind, outer),
         strategy=controllers.update_strategy(item.kind, outer),
         per_node=per_node,
+        skips_scheduler=skips_scheduler,
         replaces_own_pods=replaces,
         first_ordinal=controllers.count(outer["ordinals"]["start"], 0),
         labels=labels,
@@ -104,6 +102,8 @@ def _with_claims(
         if volume.ephemeral is not None:
             claim = raw["ephemeral"]["volumeClaimTemplate"]["spec"]
             new.append(storage.claim(f"{volume.name} {item.placeholder}", claim, per_replica=True))
+        elif volume.is_disk:
+            volumes.append(volume)
         elif volume.persistent_volume_claim:
             volumes.append(volume)
             name = volume.persistent_volume_claim.claim_name

@@ -28,7 +28,7 @@ class NewClaim(Struct, frozen=True, kw_only=True):
     name: str
     per_replica: bool = False  # Then each replica has its own, `NAME-ORDINAL`.
     storage_class: str | None = None  # None asks for the default class.
-    provided: bool = False  # The manifest names or brings its volume or its class, which we do not follow.
+    volume: str = ""  # Its `volumeName`.
     size: int = 0
     access_modes: tuple[str, ...] = ()
     volume_mode: str = "Filesystem"
@@ -65,6 +65,7 @@ class PodSet(Struct, frozen=True, kw_only=True):
     completions: int | None = None  # Of a Job.
     per_node: bool = False  # A DaemonSet: in place of `replicas`, one pod for each node that it selects.
     replaces_own_pods: bool = False  # Those that a cluster runs already make way for the new ones.
+    skips_scheduler: bool = False  # It names its node. Its affinity says the same, but it cannot preempt.
     first_ordinal: int = 0
     labels: Labels = {}  # Of its pods.
     owner: Owner | None = None  # Of its pods.

@@ -20,6 +20,7 @@ TieBreak = Callable[[int], int]  # Given how many equal options there are, it pi
 
 # The scheduler stops looking when it has so many candidates, or a tenth of the nodes if that is more.
 _ENOUGH_CANDIDATES = 100
+_CRITICAL = 2_000_000_000  # From this priority on, the kubelet itself makes room for a pod.
 PLACED_AT = datetime(9999, 1, 1, tzinfo=UTC)  # A placed replica is younger than any pod.
 
 
@@ -34,8 +35,10 @@ class Candidate(NamedTuple):
 
 
 def may_preempt(cycle: SchedulingCycle) -> bool:
-    spec = cycle.pod_set.spec
-    return spec.preemption_policy != "Never" and spec.priority > cycle.state.pods.lowest_priority
+    pod_set = cycle.pod_set
+    if pod_set.skips_scheduler:
+        return pod_set.spec.priority >= _CRITICAL
+    return pod_set.spec.preemption_policy != "Never" and pod_set.spec.priority > cycle.state.pods.lowest_priority
 
 
 class Preemption:

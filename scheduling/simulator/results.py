@@ -246,6 +246,7 @@ class PendingGroup(Result, frozen=True, kw_only=True):
     command: str = ""  # Shows the whole message, of which we may store only a part.
     requests: Amounts = {}
     scheduler_message: str = ""
+    preemption: str = ""  # Whether evicting pods of lower priority would help, as a sentence.
     node_count: int = 0  # Where the funnel starts.
     funnel: tuple[FunnelStep, ...] = ()
     nearest: tuple[NearMiss, ...] = ()

@@ -70,6 +70,7 @@ CASES = {
         ("a", ["x"]),
     ),
     "policy Never": ([A, low("x", "a", "4")], cpu("1") | {"policy": "Never"}, ("", [])),
+    "a pod that names its node": ([A, low("x", "a", "4")], cpu("1") | {"nodeName": "a"}, ("", [])),
     "nobody goes if it is not enough": ([A, low("x", "a"), low("y", "a", priority=10)], cpu("3"), ("", [])),
     "nor from a tainted node": ([node("a", taints=["k:NoSchedule"]), low("x", "a", "4")], cpu("1"), ("", [])),
     "the higher priority is reprieved": ([A, low("x", "a", priority=2), low("y", "a")], cpu("2"), ("a", ["y"])),

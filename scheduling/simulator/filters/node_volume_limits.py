@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from scheduling.kinds.csi import CSI_NODES, migrated_driver
 from scheduling.kinds.pod import Pod
 from scheduling.rules.text import join_and, pluralize
-from scheduling.simulator.caveats import Caveat, unread_caveats
+from scheduling.simulator.caveats import Caveat, minor_version, unread_caveats
 from scheduling.simulator.filters.base import Excess
 from scheduling.simulator.filters.volume_filter import VolumeFilter
 from scheduling.simulator.state.mounts import claims_of
 from scheduling.simulator.state.nodesets import NodeSet, has, set_of, union
 
-_COUNTS_ATTACHMENTS_SINCE = (1, 32)
+_COUNTS_ATTACHMENTS_SINCE = 32  # The minor version of Kubernetes.
 
 
 class NodeVolumeLimits(VolumeFilter):
@@ -99,7 +99,8 @@ class NodeVolumeLimits(VolumeFilter):
         state, own = self.state, self._volumes[driver]
         amount = sum(not has(self._holders[claim], position) for claim in own) - self._spare(driver, position)
         # A victim's VolumeAttachment still counts in the scheduler's dry run, so evicting it would seem to be no use.
-        if state.nodes[position].attached_volumes.get(driver) and state.is_at_least(_COUNTS_ATTACHMENTS_SINCE):
+        minor = minor_version(state.snapshot.version) or _COUNTS_ATTACHMENTS_SINCE
+        if minor >= _COUNTS_ATTACHMENTS_SINCE and state.nodes[position].attached_volumes.get(driver):
             return Excess(amount, [0] * len(pods))
 
         def is_freed(claim: str) -> bool:

@@ -133,10 +133,8 @@ class VolumeBinding(VolumeFilter):
             self._limits[f"cannot reach the volume of claim {name}"] = reach
         elif isinstance(wanted, Claim):
             self._add_existing(wanted)
-        elif wanted.provided:
-            self._caveats.add(
-                Caveat(f"The manifest provides the volume or class of claim {wanted.name}: it is not checked.")
-            )
+        elif wanted.volume:
+            self._add_named(name, wanted)
         else:
             self._add_new(name, wanted)
 
@@ -162,6 +160,19 @@ class VolumeBinding(VolumeFilter):
             sentence = f"The volume {volume_name} of claim {name} does not exist."
             self._absent("persistentvolumes", volume_name, Cause.UNUSABLE_CLAIM, sentence)
         return volume
+
+    def _add_named(self, name: str, claim: NewClaim) -> None:
+        """A new claim that names its volume is bound at once, or never."""
+        if volume := self._add_volume(name, claim.volume):
+            request = VolumeRequest(claim.size, self.class_of(claim), claim.access_modes, claim.volume_mode, None)
+            suits = big_enough(volume, request) and set(claim.access_modes) <= set(volume.access_modes)
+            is_kept = self.state.storage.kept_for.get((self.pod_set.namespace, name)) is volume
+            if not (is_kept or (suits and volume.available and volume.claim is None)):
+                self._refuse(
+                    f"The claim {name} would not be bound: the volume {volume.name} is taken or does not suit."
+                )
+            elif claim.per_replica and self.ordinal > self.pod_set.first_ordinal:
+                self._refuse(f"The claim {name} would not be bound: another replica has the volume {volume.name}.")
 
     def _add_new(self, name: str, claim: NewClaim) -> None:
         storage, class_name = self.state.storage, self.class_of(claim)

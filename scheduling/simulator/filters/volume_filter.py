@@ -46,7 +46,8 @@ class VolumeFilter(Filter):
         storage, key = self.state.storage, self.key(name)
         if new is None or key in storage.claims or key in storage.assumed_drivers:
             return storage.driver_of(key)
-        return storage.driver_of_class(self.class_of(new))
+        volume = storage.volumes.get(new.volume)
+        return volume.driver if volume else storage.driver_of_class(self.class_of(new))
 
     def class_of(self, claim: NewClaim) -> str:
         return self.state.storage.default_class if claim.storage_class is None else claim.storage_class

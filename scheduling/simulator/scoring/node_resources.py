@@ -1,6 +1,7 @@
 """Prefers nodes with much cpu and memory left (LeastAllocated), and an even share of both (BalancedAllocation)."""
 
 from functools import lru_cache
+from math import inf
 
 from msgspec.structs import replace
 
@@ -9,6 +10,7 @@ from scheduling.kinds.common.quantities import Amounts, Quantities
 from scheduling.kinds.common.requests import pod_requests
 from scheduling.kinds.pod import pack_resources, unpack_resources
 from scheduling.rules.checkpoints import checkpoint
+from scheduling.simulator.caveats import minor_version
 from scheduling.simulator.cycle import SchedulingCycle
 from scheduling.simulator.podset import PodSet
 from scheduling.simulator.scoring.base import MAX_SCORE, Levels
@@ -17,7 +19,7 @@ from scheduling.simulator.state.nodesets import NodeSet
 
 # LeastAllocated takes a container with no such request to ask for this much, so that such pods do not pile up.
 _NON_ZERO: Quantities = {"cpu": "100m", "memory": "200Mi"}
-_SKIPS_BEST_EFFORT_SINCE = (1, 33)
+_SKIPS_BEST_EFFORT_SINCE = 33  # From Kubernetes 1.33, BalancedAllocation leaves out a pod with no requests.
 
 _Pair = tuple[int, int]  # Of cpu and memory.
 
@@ -27,6 +29,7 @@ class NodeResources:
 
     def __init__(self, state: ClusterState) -> None:
         self._state = state
+        self._skips_best_effort = (minor_version(state.snapshot.version) or inf) >= _SKIPS_BEST_EFFORT_SINCE
         self._by_pod_set: dict[int, tuple[PodSet, _Pair]] = {}
         self._tables: dict[tuple[_Pair, _Pair], _Table] = {}  # By a pod's requests, and what is assumed beyond them.
 
@@ -65,10 +68,6 @@ class NodeResources:
         if not any(requests) and self._skips_best_effort:
             return least_allocated
         return least_allocated + int((1 - (abs((shares[0] - shares[1]) / 2) if len(shares) == 2 else 0)) * MAX_SCORE)
-
-    @property
-    def _skips_best_effort(self) -> bool:
-        return self._state.is_at_least(_SKIPS_BEST_EFFORT_SINCE)
 
     def _assumed_for(self, pod_set: PodSet) -> _Pair:
         if id(pod_set) not in self._by_pod_set:

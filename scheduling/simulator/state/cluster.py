@@ -1,6 +1,5 @@
 """The cluster that a simulation works on. Changing it never changes the usage that it was built from."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from copy import copy
@@ -177,11 +176,6 @@ class ClusterState:
         """A namespace that does not exist yet will have the label that every namespace gets."""
         namespace = (self.snapshot.of(NAMESPACES) or {}).get(name)
         return namespace.labels if namespace else {"kubernetes.io/metadata.name": name}
-
-    def is_at_least(self, version: tuple[int, int]) -> bool:
-        """A server that does not give its version is taken to be recent."""
-        found = re.match(r"v?(\d+)\.(\d+)", self.snapshot.version)
-        return found is None or (int(found[1]), int(found[2])) >= version
 
     def looks_in(self, term: PodAffinityTerm, home: str, namespace: str) -> bool:
         """Whether the affinity term of a pod in `home` is about the pods of a namespace."""
