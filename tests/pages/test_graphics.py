@@ -91,4 +91,6 @@ def test_the_heat_map_groups_every_node_and_marks_trouble(db):
     assert [group[:3] for group in groups] == [("zone-0", 3, 0), ("zone-1", 3, 0), ("zone-2", 3, 1)]
     assert 'class="down" title="node-5: not Ready, 85% used"' in groups[2].cells
     assert 'class="shut" title="node-7: cordoned, 59% used"' in groups[1].cells
-    assert "pressure" not in groups[0].cells
+    assert "pressed" not in groups[0].cells
+    cluster.nodes.filter(name="node-0").update(failure="not starting pods")
+    assert 'pressed" title="node-0: not starting pods, ' in heat_map(cluster, "zone", "cpu")[0].cells

@@ -4,7 +4,6 @@ from collections import defaultdict
 from html import escape
 from typing import NamedTuple
 
-from django.db.models import Q
 from django.utils.safestring import SafeString
 
 from dashboard.pages.links import url
@@ -23,15 +22,15 @@ class Group(NamedTuple):
 
 def heat_map(cluster: Cluster, grouping: str, resource: str) -> list[Group]:
     nodes = list(
-        cluster.nodes.annotate(pressed=~Q(pressures=[]))
-        .order_by("name")
-        .values_list(grouping, "pk", "name", "ready", "cordoned", "pressed", f"{resource}_percent")
+        cluster.nodes.order_by("name").values_list(
+            grouping, "pk", "name", "ready", "cordoned", "failure", f"{resource}_percent"
+        )
     )
     labelled = len(nodes) <= MAX_LABELLED
     link, untabbed = url("nodes"), "" if labelled else ' tabindex="-1"'
     cells: defaultdict[str, list[str]] = defaultdict(list)
     not_ready: defaultdict[str, int] = defaultdict(int)
-    for group, pk, name, ready, cordoned, pressed, percent in nodes:
+    for group, pk, name, ready, cordoned, failure, percent in nodes:
         if percent is None:
             css, text, words = "lacks", "", "has none"
         else:
@@ -42,8 +41,8 @@ def heat_map(cluster: Cluster, grouping: str, resource: str) -> list[Group]:
             not_ready[group] += 1
         elif cordoned:
             css, text, words = "shut", "", f"cordoned, {words}"
-        elif pressed:
-            css, words = f"{css} pressed", f"under pressure, {words}"
+        elif failure:
+            css, words = f"{css} pressed", f"{escape(failure)}, {words}"
         cells[group].append(
             f'<a href="{link}{pk}/" class="{css}" title="{escape(name)}: {words}"{untabbed}>{text * labelled}</a>'
         )
