@@ -12,5 +12,6 @@ def check(inputs: CheckInputs) -> Iterator[Check]:
 def readyz(evidence: Evidence) -> Check:
     if evidence.readyz_failure:
         detail = f"The API server's /readyz fails: {evidence.readyz_failure}."
-        return Check("API server", State.NOT_READY, detail, Problem.READYZ_FAILS)
+        advice = "List its checks with kubectl get --raw '/readyz?verbose'. If etcd fails, check its quorum and disk."
+        return Check("API server", State.NOT_READY, detail, Problem.READYZ_FAILS, advice=advice)
     return Check("API server", State.READY, "The API server answers.")
