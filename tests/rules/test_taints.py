@@ -1,6 +1,10 @@
+import random
+
 import pytest
 
+from scheduling.gate.guards import taint_cap_usage
 from scheduling.kinds.member import TAINT_KEY
+from scheduling.models import Policy
 from scheduling.rules.caps import CapUsage, taint_cap
 from scheduling.rules.readiness import Readiness, State
 from scheduling.rules.taints import TaintClock, advance, rewritten, wanted
@@ -87,3 +91,14 @@ STAMPED = OURS | {"timeAdded": "2030-01-01T00:00:00Z"}
 )
 def test_only_our_entry_changes(before, effect, after):
     assert rewritten(before, effect) == after
+
+
+@pytest.mark.parametrize("percent", [0, 34, 100])
+def test_our_taints_never_cover_a_hub_in_whatever_order_it_closes_and_opens_members(percent):
+    members, pick = [("", f"m{number}") for number in range(6)], random.Random(percent)
+    policy, tainted = Policy(max_tainted_percent=percent), set()
+    for _ in range(500):
+        member, closed = pick.choice(members), set(pick.sample(members, pick.randint(0, 6)))
+        if not taint_cap(taint_cap_usage(policy, tainted - {member}, closed, 6, for_closed_member=member in closed)):
+            tainted.add(member)
+    assert 0 < len(tainted) < len(members)
