@@ -39,6 +39,7 @@ test: install
 	$(BIN)/python -m tests.support.on_postgres $(PARALLEL) $(ARGS)
 
 faults: install
+	tests/install-tools
 	SCHEDWATCH_TEST_FAULTS=$(FAULTS) SCHEDWATCH_TEST_SEED=$(SEED) $(BIN)/pytest -s tests/faults $(ARGS)
 
 quick: install
