@@ -1,6 +1,6 @@
 """What an add-on or a hub brings."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -23,7 +23,7 @@ class ReservationType:
 
     kind: Kind[Any]  # Decodes to a `Reservation` that also has `uid`, `deleting` and `protected`.
     to_row: Callable[[Any], dict[str, Any]]  # A reservation's balance, as the fields of its row.
-    from_row: Callable[[dict[str, Any], datetime], Reservation]  # Enough of it to say what room it holds.
+    from_row: Callable[[Mapping[str, Any], datetime], Reservation]  # Enough of it to say what room it holds.
     claimed_by: Callable[[Pod], str | None]  # The name of the reservation that a pod draws on.
     overdue: Callable[[Any, datetime], str]  # Why a reservation should be gone by now, or nothing.
     leak_findings: tuple[str, ...]  # The kinds of finding that raise the leak alert.

@@ -1,5 +1,6 @@
 """A reservation's balance as plain fields, for the database and for `schedwatch report`."""
 
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
@@ -28,6 +29,6 @@ def reservation_fields(balance: Balance) -> dict[str, Any]:
     }
 
 
-def stored_reservation(row: dict[str, Any], now: datetime) -> Reservation:
+def stored_reservation(row: Mapping[str, Any], now: datetime) -> Reservation:
     """The row does not say when it was created, which has no bearing on the room that it holds."""
     return Reservation(**row, created=now)
