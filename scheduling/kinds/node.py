@@ -8,7 +8,7 @@ from msgspec import field
 
 from scheduling.kinds.common.interning import labels_of, shared_amounts
 from scheduling.kinds.common.kind import Kind
-from scheduling.kinds.common.meta import Cached, Object, Status
+from scheduling.kinds.common.meta import Annotations, Cached, Metadata, Object, Status
 from scheduling.kinds.common.podspec import Labels, Named, Shape
 from scheduling.kinds.common.quantities import Amounts, Quantities, amounts, is_gpu
 
@@ -33,7 +33,16 @@ class NodeStatus(Status, frozen=True):
     volumes_attached: tuple[Named, ...] = ()
 
 
+class _Annotations(Annotations, frozen=True):
+    node_reservation: str = field(default="", name="node.koordinator.sh/reservation")
+
+
+class _Metadata(Metadata, frozen=True):
+    annotations: _Annotations = _Annotations()
+
+
 class NodeSchema(Object, frozen=True):
+    metadata: _Metadata
     spec: NodeSpec = NodeSpec()
     status: NodeStatus = field(default_factory=NodeStatus)
 
@@ -49,6 +58,7 @@ class Node(Cached, frozen=True, kw_only=True):
     allocatable: Amounts = {}
     gpu_capacity: int = 0  # Includes the GPUs that are unhealthy, and so not allocatable.
     attached_volumes: Amounts = {}  # How many of each CSI driver.
+    reservation: str = ""  # The annotation that sets room aside for its own processes, unparsed.
     conditions: dict[str, str] = {}  # Type to "True", "False" or "Unknown".
 
     @property
@@ -78,6 +88,7 @@ def _decode(item: NodeSchema) -> Node:
         allocatable=shared_amounts(tuple(amounts(item.status.allocatable).items())),
         gpu_capacity=sum(amounts({name: n for name, n in item.status.capacity.items() if is_gpu(name)}).values()),
         attached_volumes=_count_by_driver(item.status.volumes_attached),
+        reservation=intern(item.metadata.annotations.node_reservation),
         conditions={intern(each.type): intern(each.status) for each in item.status.conditions},
     )
 

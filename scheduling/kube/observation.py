@@ -13,6 +13,7 @@ from scheduling.kinds.pod import PODS
 from scheduling.kube.on_demand import is_needed, narrowed
 from scheduling.kube.probe import ProbeResult
 from scheduling.kube.reflector import Reflector
+from scheduling.rules.timers import lease_limit
 
 T = TypeVar("T")
 
@@ -78,11 +79,20 @@ def assemble(probe: ProbeResult, reflectors: Mapping[str, Reflector]) -> Observa
         unreadable=unreadable,
         forbidden=forbidden,
         awaited=awaited,
+        leases=_renewed(probe),
         api_groups=discovery.groups,
         version=discovery.version,
         **objects,
     )
     return Observation("", snapshot, probe, members, problems, objects)
+
+
+def _renewed(probe: ProbeResult) -> dict[str, bool]:
+    return {
+        lease.name: probe.at - spec.renew_time < lease_limit(spec)
+        for lease, spec in probe.leases.items()
+        if spec and spec.renew_time
+    }
 
 
 def _is_current(kind: Kind[Any], reflectors: Mapping[str, Reflector]) -> bool:

@@ -5,13 +5,17 @@ from unittest import mock
 
 import pytest
 
+from dashboard.demo import manifests as make
+from scheduling.integrations.koordinator.reservation import RESERVATIONS
 from scheduling.integrations.koordinator.reserved_room import ReservationState
 from scheduling.integrations.koordinator.resources_fit import ReservationAwareFit
+from scheduling.kinds.node import NODES
 from scheduling.kinds.pod import Owner
 from scheduling.simulator.queries.pending import explain_pending
 from scheduling.simulator.state.cluster import ClusterState
 from scheduling.simulator.state.nodesets import has
-from tests.fit.builders import cluster_usage, cpu, deployment, node, pod, reservation, workloads
+from tests.fit.builders import ask, cluster_usage, cpu, deployment, node, pod, reservation, workloads
+from tests.rules.builders import read, stored
 
 
 def lacking(workload, available):
@@ -90,3 +94,55 @@ def test_the_best_of_many_reservations_is_found_without_a_look_at_each():
     assert (group.nearest[0].node, group.suggestion.nodes) == ("n77", ("n77",))
     assert "from 4 to 3" in group.suggestion.sentence
     assert looks.call_count < 20
+
+
+KOORD = {"schedulerName": "koord-scheduler"}
+INSTALLED = frozenset({"apps", "scheduling.koordinator.sh"})
+SET_ASIDE = {
+    '{"resources": {"cpu": "3"}}': 1,
+    '{"resources": {"cpu": "3"}, "reservedCPUs": "0-1,1"}': 2,
+    '{"resources": {"cpu": "9"}}': 0,
+    '{"resources": {"cpu": "3"}, "applyPolicy": "ReservedCPUsOnly"}': 4,
+    '{"reservedCPUs": "0-99999999999"}': 4,
+    "junk": 4,
+}
+
+
+@pytest.mark.parametrize(("annotation", "replicas"), SET_ASIDE.items())
+def test_only_koord_scheduler_leaves_the_room_that_a_nodes_annotation_reserves(annotation, replicas):
+    written = make.node("n", cpu="4")
+    written["metadata"]["annotations"] = {"node.koordinator.sh/reservation": annotation}
+    nodes = [read(NODES, stored(written))]
+
+    assert [ask(nodes, deployment(replicas=9, **cpu("1"), **spec)).replicas for spec in (KOORD, {})] == [replicas, 4]
+
+
+@pytest.mark.parametrize(("unschedulable", "replicas"), [(False, 4), (True, 1)])
+def test_an_unschedulable_reservation_keeps_its_room_from_its_owners(unschedulable, replicas):
+    spec = {
+        "unschedulable": unschedulable,
+        "allocateOnce": False,
+        "owners": [{"labelSelector": {"matchLabels": {"app": "web"}}}],
+    }
+    status = {"phase": "Available", "nodeName": "n", "allocatable": {"cpu": "3"}}
+    held = read(RESERVATIONS, stored(make.manifest("v1alpha1", "Reservation", "r", spec=spec, status=status)))
+
+    assert ask([node("n"), held], deployment(replicas=9, **cpu("1"), **KOORD)).replicas == replicas
+
+
+PRESENCE = {
+    "not installed": ([], {"api_groups": frozenset({"apps"})}, False),
+    "only its CRDs": ([], {"api_groups": INSTALLED}, None),
+    "its Lease is renewed": ([], {"api_groups": INSTALLED, "leases": {"koord-scheduler": True}}, True),
+    "its Lease has stopped": (
+        [pod("p", "n", **KOORD)],
+        {"api_groups": INSTALLED, "leases": {"koord-scheduler": False}},
+        None,
+    ),
+    "no Lease, but its pods": ([pod("p", "n", **KOORD)], {"api_groups": INSTALLED}, True),
+}
+
+
+@pytest.mark.parametrize(("pods", "cluster", "fits"), PRESENCE.values(), ids=list(PRESENCE))
+def test_koord_scheduler_must_be_there(pods, cluster, fits):
+    assert ask([node("n"), *pods], deployment(**KOORD), **cluster).fits is fits

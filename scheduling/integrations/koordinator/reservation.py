@@ -26,6 +26,7 @@ class ReservationSpec(Shape, frozen=True):
     ttl: str | None = None
     expires: Time | None = None
     allocate_once: bool = True
+    unschedulable: bool = False
     owners: tuple[dict[str, object], ...] = ()
 
 
@@ -51,6 +52,7 @@ class Reservation(Cached, frozen=True, kw_only=True):
     ttl: str | None = None  # A Go duration, unparsed: the CRD accepts junk.
     expires: datetime | None = None
     allocate_once: bool = True
+    unschedulable: bool = False  # It keeps its room, but takes no more pods.
     may_claim: tuple[dict[str, object], ...] = ()  # `spec.owners`, as Koordinator spells it.
     allocatable: Amounts = {}
     reported: Amounts = {}
@@ -101,6 +103,7 @@ def _decode(item: ReservationSchema) -> Reservation:
         ttl=item.spec.ttl,
         expires=item.spec.expires,
         allocate_once=item.spec.allocate_once,
+        unschedulable=item.spec.unschedulable,
         may_claim=item.spec.owners,
         allocatable=amounts(item.status.allocatable),
         reported=amounts(item.status.allocated),

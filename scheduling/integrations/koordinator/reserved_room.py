@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import zip_longest
 
+from scheduling.integrations.koordinator.node_reservation import set_aside
 from scheduling.integrations.koordinator.owners import Owners
-from scheduling.integrations.koordinator.reservation import Reservation, own_balances
+from scheduling.integrations.koordinator.reservation import Balance, Reservation, own_balances
 from scheduling.kinds.common.quantities import Amounts, minus, total
 from scheduling.simulator.state.cluster import ClusterState
 from scheduling.simulator.state.nodesets import NodesByAmount, NodeSet, members, set_of
@@ -23,6 +24,11 @@ class ReservedRoom:
             self.remaining, self.open = {}, False
         else:
             self.remaining = {name: max(0, left - requests.get(name, 0)) for name, left in self.remaining.items()}
+
+
+def _is_open(balance: Balance) -> bool:
+    reservation = balance.reservation
+    return not (reservation.deleting or reservation.unschedulable or (reservation.allocate_once and balance.owners))
 
 
 class ReservationState:
@@ -59,22 +65,26 @@ class ReservationIndex:
         self._free = state.free
         self._end = state.nodes.all.bit_length()
         self._unreserved: dict[str, NodesByAmount] = {}
+        reserving = [each for each in state.usage() if each[1].balances or each[1].node.reservation]
         self.by_node = {
             position: [
-                ReservedRoom(each.reservation, each.remaining, not (each.reservation.allocate_once and each.owners))
+                ReservedRoom(each.reservation, each.remaining, _is_open(each))
                 for each in own_balances(node_usage.balances)
             ]
-            for position, node_usage in state.usage()
+            for position, node_usage in reserving
             if node_usage.balances
         }
         self.nodes = set_of(self.by_node)
+        self._set_aside = {at: set_aside(usage.node.reservation) for at, usage in reserving if usage.node.reservation}
+        self.holds_room = bool(reserving)
         by_name = {room.reservation.name: room for rooms in self.by_node.values() for room in rooms}
         for name, requests in allocations:
             if name in by_name:
                 by_name[name].allocate(requests)
 
     def unreserved(self, position: int) -> Amounts:
-        return minus(self._free[position], total(room.remaining for room in self.by_node.get(position, ())))
+        held = [room.remaining for room in self.by_node.get(position, ())]
+        return minus(self._free[position], total([*held, self._set_aside.get(position, {})]))
 
     def by_unreserved(self, resource: str) -> NodesByAmount:
         if resource not in self._unreserved:
@@ -90,10 +100,7 @@ class ReservationIndex:
     @cached_property
     def tiers(self) -> list["Tier"]:
         """The first open reservation of each node, then the second, and so on."""
-        by_node = (
-            [room for room in self.by_node.get(position, ()) if room.open and not room.reservation.deleting]
-            for position in range(self._end)
-        )
+        by_node = ([room for room in self.by_node.get(position, ()) if room.open] for position in range(self._end))
         return [Tier(rooms, self) for rooms in zip_longest(*by_node)]
 
 

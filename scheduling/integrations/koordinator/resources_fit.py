@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from scheduling.integrations.koordinator.reservation import RESERVATIONS
 from scheduling.integrations.koordinator.reserved_room import ReservationState, ReservedRoom, Tier
+from scheduling.integrations.koordinator.rights import LEASE
 from scheduling.kinds.common.podspec import PodSpec
 from scheduling.kinds.common.quantities import Amounts, format_quantity, total
 from scheduling.kinds.pod import Pod
@@ -16,6 +17,7 @@ from scheduling.simulator.caveats import Caveat
 from scheduling.simulator.filters.base import PodSignature
 from scheduling.simulator.filters.node_resources_fit import NodeResourcesFit
 from scheduling.simulator.podset import pod_set_of
+from scheduling.simulator.results import Cause, Diagnosis
 from scheduling.simulator.state.cluster import ClusterState
 from scheduling.simulator.state.nodesets import NodesByAmount, NodeSet, has, members, union
 
@@ -26,11 +28,15 @@ class ReservationAwareFit(NodeResourcesFit):
     def pre_filter(self) -> bool:
         self._reservations = self.state.extension(ReservationState)
         self._index = self._reservations.index
-        self._sees_reservations = self.pod_set.spec.scheduler_name == KOORD_SCHEDULER and bool(self._index.nodes)
+        self._sees_reservations = self.pod_set.spec.scheduler_name == KOORD_SCHEDULER and self._index.holds_room
         self._owned: dict[Tier, NodeSet] = {}
         self._allocated: set[str] = set()  # Reservations that its replicas were charged to.
         self._intruded: set[str] = set()  # Reservations whose room its replicas took without seeing them.
         super().pre_filter()
+        groups = self.state.snapshot.api_groups
+        if self.pod_set.spec.scheduler_name == KOORD_SCHEDULER and groups and RESERVATIONS.group not in groups:
+            sentence = f"It asks for {KOORD_SCHEDULER}, but Koordinator is not installed, so it would wait for ever."
+            self.rejection = Diagnosis(cause=Cause.NO_ANSWER, sentence=sentence)
         self._wanted = self._requests.keys() - {"pods"}  # A reservation with none of these left is of no use.
         if self._sees_reservations:
             for tier in self._index.tiers:
@@ -59,7 +65,7 @@ class ReservationAwareFit(NodeResourcesFit):
             self.avoided |= 1 << position
 
     def release(self, position: int, pods: Sequence[Pod]) -> None:
-        if not self._index.nodes:
+        if not self._index.holds_room:
             super().release(position, pods)
             return
         allocated, intruded = self._allocated, self._intruded
@@ -71,6 +77,8 @@ class ReservationAwareFit(NodeResourcesFit):
             return
         yield Caveat("Of koord-scheduler's own rules only the room that reservations hold is checked.")
         snapshot = self.state.snapshot
+        if snapshot.api_groups and not self._seems_to_run():
+            yield Caveat(f"Nothing shows that {KOORD_SCHEDULER} runs: it renews no Lease.", voids_yes=True)
         if snapshot.of(RESERVATIONS) is None or any(each.kind == "reservations" for each in snapshot.unreadable):
             yield Caveat("Reservations cannot be read, and may hold some of this room.", voids_yes=True)
 
@@ -95,6 +103,14 @@ class ReservationAwareFit(NodeResourcesFit):
             return tuple(tier.owners.owned_by(pod_set) for tier in index.tiers)
 
         return owned
+
+    def _seems_to_run(self) -> bool:
+        """Uninstalling leaves the CRDs. One that keeps its Lease elsewhere shows itself by what it has scheduled."""
+        snapshot = self.state.snapshot
+        if LEASE.name in snapshot.leases:
+            return snapshot.leases[LEASE.name]
+        bound = (pod.spec.scheduler_name for pod in snapshot.pods.values() if pod.node)
+        return bool(self._index.nodes) or KOORD_SCHEDULER in bound
 
     def _by_amount(self, resource: str) -> NodesByAmount:
         return self._index.by_unreserved(resource) if self._sees_reservations else super()._by_amount(resource)

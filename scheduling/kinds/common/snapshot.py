@@ -24,6 +24,7 @@ class Snapshot:
         version: str = "",
         forbidden: frozenset[str] = frozenset(),
         awaited: frozenset[str] = frozenset(),
+        leases: Mapping[str, bool] | None = None,
         **others: Mapping[str, Any] | None,
     ) -> None:
         """`others` has the objects of each further kind, under the kind's name."""
@@ -34,6 +35,7 @@ class Snapshot:
         self.version = version  # The API server's, such as "v1.34.1". Empty if it does not say.
         self.forbidden = forbidden  # The names of the kinds that we have no right to read.
         self.awaited = awaited  # Of those whose reading has yet to begin or end, and has not failed.
+        self.leases = leases or {}  # Whether each controller's Lease is renewed, for those that we could read.
         self._by_kind = {"nodes": nodes, "pods": pods, **others}
 
     def __eq__(self, other: object) -> bool:
@@ -57,7 +59,7 @@ class Snapshot:
         """A quick test, for snapshots from one cache: it hands out the same mapping until something changes."""
         if (self.unreadable, self.api_groups, self.version) != (other.unreadable, other.api_groups, other.version):
             return False
-        if (self.forbidden, self.awaited) != (other.forbidden, other.awaited):
+        if (self.forbidden, self.awaited, self.leases) != (other.forbidden, other.awaited, other.leases):
             return False
         names = self._by_kind.keys() | other._by_kind.keys()
         pairs = ((self._by_kind.get(name, {}), other._by_kind.get(name, {})) for name in names)

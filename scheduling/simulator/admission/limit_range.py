@@ -56,7 +56,7 @@ def validate(admission: Admission) -> None:
         for limit in each.limits:
             for subject, requests, limits in _subjects(admission, limit.type):
                 if breach := next(_breaches(limit, requests, limits), None):
-                    rule = f"allows {breach.rule} for each {limit.type}"
+                    rule = f"requires {breach.rule} for each {limit.type}"
                     sentence = f"The LimitRange {each.name} {rule}, and {subject} {breach.found}."
                     fix = Fix(f"Give {subject} {breach.rule}", _within(admission.pod_set, limit))
                     admission.refuse(Cause.LIMIT_RANGE, sentence, fix)
