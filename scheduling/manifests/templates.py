@@ -11,6 +11,12 @@ _OPT_OUTS = {("sidecar.istio.io/inject", "false"): "istio-", ("linkerd.io/inject
 _POD_GROUP_ANNOTATIONS = ("scheduling.k8s.io/group-name", "gang.scheduling.koordinator.sh/name")
 
 
+def template_of(item: ManifestObject) -> Field:
+    """The metadata and spec of a workload's pods."""
+    spec = item.field["spec"]["jobTemplate"]["spec"] if item.kind == "CronJob" else item.field["spec"]
+    return item.field if item.kind == "Pod" else item.referenced_template or spec["template"]
+
+
 def read_template(item: ManifestObject, template: Field) -> Template:
     annotations = template["metadata"]["annotations"]
     claims = item.field["spec"]["volumeClaimTemplates"] if item.kind == "StatefulSet" else ()

@@ -20,11 +20,15 @@ def context_of(plane, entry=None):
     )
 
 
-def state_of(plane, entry=None):
+def usage_of(plane, entry=None):
     """Through the product's own read path."""
     observation = read_once(context_of(plane, entry))
     assert observation.snapshot, observation.problem
-    return ClusterState(compute_usage(observation.snapshot))
+    return compute_usage(observation.snapshot)
+
+
+def state_of(plane, entry=None):
+    return ClusterState(usage_of(plane, entry))
 
 
 def admitted(state, manifest):

@@ -67,10 +67,10 @@ class Reviewer(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def live_webhook(plane):
+def live_webhook(plane, handler=Reviewer):
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(plane.identity.certificate, plane.identity.key)
-    with ThreadingHTTPServer(("127.0.0.1", 0), Reviewer) as server:
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         server.socket = tls.wrap_socket(server.socket, server_side=True, do_handshake_on_connect=False)
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:

@@ -1,6 +1,5 @@
 """What the steps of admission share."""
 
-import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -16,14 +15,6 @@ from scheduling.simulator.results import Cause, Diagnosis
 from scheduling.simulator.state.cluster import ClusterState
 
 T = TypeVar("T")
-
-_VERSION = re.compile(r"v1\.([0-9]{1,6})")
-_LATEST = 10**6
-
-
-def minor_version(version: str) -> int:
-    """34 for "v1.34.1". Anything that is no version, such as "latest", is newer than all."""
-    return int(found[1]) if (found := _VERSION.match(version)) else _LATEST
 
 
 @dataclass(frozen=True, slots=True)

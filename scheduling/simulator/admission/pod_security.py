@@ -3,10 +3,12 @@
 from msgspec.structs import replace
 
 from scheduling.rules.text import join_and
-from scheduling.simulator.admission.base import Admission, Fix, minor_version
+from scheduling.simulator.admission.base import Admission, Fix
+from scheduling.simulator.caveats import minor_version
 from scheduling.simulator.results import Cause
 
 _LABEL = "pod-security.kubernetes.io/enforce"
+_LATEST = 10**6  # As a minor version.
 
 
 def validate(admission: Admission) -> None:
@@ -22,7 +24,8 @@ def validate(admission: Admission) -> None:
         admission.caveat(sentence, voids_yes=known is None or known.uid != pod_set.pod_uid)
         return
     # A server knows no rules that are newer than itself.
-    minor = min(minor_version(labels.get(f"{_LABEL}-version", "")), minor_version(admission.state.snapshot.version))
+    versions = map(minor_version, (labels.get(f"{_LABEL}-version", ""), admission.state.snapshot.version))
+    minor = min((each for each in versions if each is not None), default=_LATEST)
     broken = [each for each in pod_set.template.violations if each.applies(level, minor)]
     if not broken:
         return

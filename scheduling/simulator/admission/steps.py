@@ -54,7 +54,7 @@ def admit(state: ClusterState, pod_set: PodSet) -> Admission:
     """The pods as this cluster would store them, or why it refuses them. `QuotaLedger` says how many it takes."""
     defaulted = defaults.with_defaults(pod_set)
     admission = Admission(state, defaulted)
-    dry_run = pod_set.template and pod_set.template.dry_run
+    dry_run = pod_set.template.dry_run if pod_set.template else None
     answered = _answered_by(dry_run)
     for step in STEPS:
         if step not in answered:
