@@ -1,0 +1,1 @@
+"""Drains, upgrades and losses of nodes, as kubectl and the controllers carry them out."""
