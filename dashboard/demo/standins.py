@@ -29,8 +29,11 @@ def static_pods(plane: ControlPlane) -> Scene:
 def kubelet(api: Api) -> Scene:
     """Start the pods that the scheduler has placed."""
     for pod in api.items("/api/v1/pods?resourceVersion=0&fieldSelector=status.phase=Pending,spec.nodeName!="):
+        running = {"imageID": "", "ready": True, "restartCount": 0, "state": {"running": {"startedAt": m.timestamp()}}}
+        containers = [{"name": each["name"], "image": each["image"], **running} for each in pod["spec"]["containers"]]
+        conditions = [*pod["status"].get("conditions", ()), m.condition("Ready", True)]
         with suppress(NotFound):  # Scaled away since the list.
-            api.set_status(pod, m.pod_status("Running"))
+            api.set_status(pod, {"phase": "Running", "conditions": conditions, "containerStatuses": containers})
     yield 2
 
 

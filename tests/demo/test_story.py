@@ -36,6 +36,7 @@ def test_fleet_starts_with_its_cast_and_leaves_nothing(tmp_path, caplog):
         database = m.pod("orders-db-0", namespace="payments")
         eventually(lambda: planes["eu-west"].api.find(database))
         eventually(lambda: planes["eu-west"].api.get(database)["status"]["phase"] == "Running")
+        assert planes["eu-west"].api.get(database)["status"]["containerStatuses"][0]["state"]["running"]["startedAt"]
         for name in ("kube-scheduler", "kube-controller-manager"):
             assert planes["eu-west"].api.find(m.lease(name))
         with pytest.raises(LabError, match="Another demo is running"), DemoFleet(tmp_path):
