@@ -29,7 +29,6 @@ OTHERS = {
     ),
 }
 STARTED = {"up": "Press Ctrl-C", "web": "Serving on", "worker": "has started", "beat": "has started"}
-WITH_20_KINDS = (sys.executable, "-m", "benchmarks.extra_kinds")
 
 
 def under_ulimit(limit: str, *command: str | Path) -> list[str | Path]:
@@ -41,7 +40,7 @@ def started(env: dict[str, str], command: str, *arguments: str | Path, ulimit: s
     port = free_port()
     listens = ["--port", str(port)] if command in ("up", "web") else []
     log = Path(env["SCHEDWATCH_DATA_DIR"], f"{command}.log")
-    line = [*(WITH_20_KINDS if "--kubeconfig" in arguments else [SCHEDWATCH]), command, *arguments, *listens]
+    line = [SCHEDWATCH, command, *arguments, *listens]
     with Child(under_ulimit(ulimit, *line) if ulimit else line, log=log, env=env) as child:
         child.wait_until(lambda: STARTED[command] in child.output(), timeout=300)
         yield child, f"http://127.0.0.1:{port}"

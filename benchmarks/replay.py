@@ -1,7 +1,7 @@
 """Serves fleets that one real API server could not hold, from responses recorded on one.
 
-Each cluster lives under a path prefix, serves 20 kinds over HTTP/2, and is made of copies of the recording with their
-own names. Its pods are a window that slides with the clock, so 1% of them come or go in each poll interval.
+Each cluster lives under a path prefix, serves every built-in kind over HTTP/2, and is made of renamed copies of the
+recording. Its pods are a window that slides with the clock, so 1% of them come or go in each poll interval.
 """
 
 import asyncio
@@ -21,10 +21,10 @@ from urllib.parse import parse_qsl, urlsplit
 import msgspec
 
 from benchmarks import http2
-from benchmarks.extra_kinds import twenty_kinds
 from dashboard.demo import manifests as m
 from dashboard.demo.plane import Context
 from dashboard.demo.processes import Child, free_port
+from scheduling.kinds import CORE_KINDS
 from scheduling.kube.resources import raise_open_file_limit
 from tests.support.fill import fill
 from tests.support.lab import Lab
@@ -83,7 +83,7 @@ class Fleet:
             self._pods.append(msgspec.json.encode(pod))
         self._per_second = {"pods": self.pod_count / 100 / POLL_SECONDS, "nodes": self.node_count / HEARTBEAT_SECONDS}
         self.resources = defaultdict(list)  # By API version.
-        for kind in twenty_kinds():
+        for kind in CORE_KINDS:
             self.resources[kind.prefix.split("/", 2)[2]].append({"name": kind.plural})
         if shape.reservations:
             self.resources[f"{KOORDINATOR}/v1alpha1"].append({"name": "reservations"})
@@ -153,7 +153,8 @@ def _other(kind: str, name: str) -> m.Json:
         return m.claim(name) | {"status": {"phase": "Bound"}}
     if kind == "persistentvolumes":
         return m.volume(name)
-    return m.manifest("v1", kind, name, metadata={"labels": {"app": name}})
+    has_its_pod = {"replicas": 1, "readyReplicas": 1, "active": 1}  # For the kinds that are controllers.
+    return m.manifest("v1", kind, name, metadata={"labels": {"app": name}}, status=has_its_pod)
 
 
 class Api:

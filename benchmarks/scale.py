@@ -18,13 +18,13 @@ from statistics import median
 
 import psutil
 
-from benchmarks.fleet import WITH_20_KINDS, started, under_ulimit
+from benchmarks.fleet import started, under_ulimit
 from benchmarks.measuring import Cost, heading, judge, p95, show, so_far
 from benchmarks.replay import POLL_SECONDS, Shape, replayed
 from benchmarks.visiting import GATE, Visitor
 from scheduling.rules.timers import stale_after
 from tests.support.lab import Lab
-from tests.support.product import environment, schedwatch
+from tests.support.product import SCHEDWATCH, environment, schedwatch
 from tests.support.waiting import eventually
 
 STALE_SECONDS = stale_after(POLL_SECONDS).total_seconds()
@@ -95,7 +95,7 @@ def report(lab: Lab, folder: Path, clusters: int, nodes: int) -> None:
     heading(f"`report` on {clusters:,} replayed contexts of {nodes} nodes, under `ulimit -n 256`")
     shape = Shape(clusters=clusters, nodes=nodes, failing=clusters // 100)
     with replayed(lab, folder, shape) as (kubeconfig, _):
-        command = under_ulimit("-n 256", *WITH_20_KINDS, "report", "--json", "--kubeconfig", kubeconfig)
+        command = under_ulimit("-n 256", SCHEDWATCH, "report", "--json", "--kubeconfig", kubeconfig)
         began = time.perf_counter()
         printed = subprocess.run(command, env=environment(folder), stdout=subprocess.PIPE, check=True, timeout=300)
         show("time", f"{time.perf_counter() - began:.1f} s")

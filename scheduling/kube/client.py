@@ -111,7 +111,7 @@ class Client:
                 self._check_size(size := size + len(part), limit)
                 rest = gzip.unconsumed_tail
                 await asyncio.sleep(0)
-        except zlib_ng.error:
+        except zlib_ng.error:  # type: ignore[misc]  # Its stub declares an instance.
             raise Unreachable(f"{self._endpoint} did not answer in valid HTTP") from None
         if not gzip.eof or gzip.unused_data:
             raise Unreachable(self._endpoint.cut_short)
