@@ -90,12 +90,6 @@ def _number_or_share(field: Field, default: int | str) -> int | str:
     return field.value if field else default
 
 
-def surges(daemon_set: Field) -> bool:
-    """Whether an update starts a node's new pod before it stops the old one."""
-    strategy = daemon_set["updateStrategy"]
-    return strategy["type"].value != "OnDelete" and strategy["rollingUpdate"]["maxSurge"].value not in (None, 0, "0%")
-
-
 def count(field: Field, default: int) -> int:
     number = field.read(int, default)
     if not 0 <= number < 2**31:

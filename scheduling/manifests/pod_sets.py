@@ -45,14 +45,13 @@ def read_pod_set(item: ManifestObject, storage: BundledStorage) -> PodSet:
     if not spec.service_account_name:
         spec = replace(spec, service_account_name=template["spec"]["serviceAccount"].read(str, ""))  # Its old name.
     per_node = item.kind == "DaemonSet"
-    replaces = per_node and not controllers.surges(outer)
     if per_node:
         spec = with_daemon_tolerations(spec, template["spec"])
 
     notes = []
     saved = bool(item.field["metadata"]["uid"] or item.field["status"].value)
-    if saved and not replaces:
-        notes.append(f"{item.title} was saved from a cluster. It is placed anew, beside any of its pods that run now.")
+    if saved and item.kind == "Pod":
+        notes.append(f"{item.title} was saved from a cluster. Where it does not run already, it is placed anew.")
     if skips_scheduler := bool(spec.node_name) and not (saved and item.kind == "Pod"):
         notes.append(f"{item.title} names its node, {spec.node_name}, and so skips the scheduler.")
         spec = bound_directly(spec, per_node=per_node)
@@ -73,7 +72,6 @@ def read_pod_set(item: ManifestObject, storage: BundledStorage) -> PodSet:
         strategy=controllers.update_strategy(item.kind, outer),
         per_node=per_node,
         skips_scheduler=skips_scheduler,
-        replaces_own_pods=replaces,
         first_ordinal=controllers.count(outer["ordinals"]["start"], 0),
         labels=labels,
         owner=controllers.pod_owner(item),

@@ -1,12 +1,12 @@
-"""Why no node takes a pod: the cause, the funnel, the nearest misses and a change that would help."""
+"""Why no node takes a pod: the cause, the funnel and the nearest misses."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from scheduling.rules.text import first_few, join_and, pluralize
+from scheduling.rules.text import join_and
 from scheduling.simulator.cycle import SchedulingCycle
 from scheduling.simulator.filters.base import Filter
-from scheduling.simulator.results import Cause, Diagnosis, FunnelStep, NearMiss, Suggestion
+from scheduling.simulator.results import Cause, Diagnosis, FunnelStep, NearMiss
 from scheduling.simulator.state.nodesets import NodeSet, first, has
 
 MAX_NEAR_MISSES = 3
@@ -28,7 +28,6 @@ def diagnose(cycle: SchedulingCycle) -> Diagnosis:
         sentence=f"{_subject(cycle, among)} {deciding.describe(among)}.",
         funnel=funnel(cycle),
         nearest=tuple(near_miss(cycle, position) for position in _nearest(cycle)),
-        suggestion=_suggestion(cycle),
     )
 
 
@@ -107,17 +106,3 @@ def _tiers(cycle: SchedulingCycle) -> Iterator[NodeSet]:
     for nodes in failing[1:]:
         yield nodes & selected
         yield nodes & ~selected
-
-
-def _suggestion(cycle: SchedulingCycle) -> Suggestion | None:
-    """The mildest of the filters' remedies with which the pod then passes all of them."""
-    nodes = cycle.state.nodes
-    remedies = [
-        remedy for each in cycle.filters for remedy in each.remedies(cycle.passing_all_but([each]) & ~nodes.not_ready)
-    ]
-    for remedy in sorted(remedies, key=lambda remedy: remedy.cost):
-        if passing := SchedulingCycle(cycle.state, remedy.pod_set, cycle.placed).passing & ~nodes.not_ready:
-            names = nodes.names(passing)
-            sentence = f"{remedy.advice}: then {pluralize(len(names), 'node')} would take it ({first_few(names)})."
-            return Suggestion(sentence=sentence, node_count=len(names), nodes=names[:5])
-    return None

@@ -64,7 +64,6 @@ class PodSet(Struct, frozen=True, kw_only=True):
     revision: Revision | None = None  # None if applying it updates no object of its name, so that its pods are new.
     completions: int | None = None  # Of a Job.
     per_node: bool = False  # A DaemonSet: in place of `replicas`, one pod for each node that it selects.
-    replaces_own_pods: bool = False  # Those that a cluster runs already make way for the new ones.
     skips_scheduler: bool = False  # It names its node. Its affinity says the same, but it cannot preempt.
     first_ordinal: int = 0
     labels: Labels = {}  # Of its pods.

@@ -108,20 +108,14 @@ def test_it_says_which_nodes_refuse_and_which_it_leaves_out():
     )
 
 
-def test_its_pods_take_room_first():
-    answer = ask([node("a")], deployment(**cpu("4")), daemon_set(**cpu("1")))
-
-    assert [line.replicas for line in answer.workloads] == [0, 1]
-
-
 def test_later_workloads_are_not_blamed_for_a_refusal():
-    answer = ask([node("a")], deployment(**cpu("4")), daemon_set(**cpu("5")))
+    answer = ask([node("a")], daemon_set(**cpu("5")), deployment(**cpu("4")))
 
     assert answer.reasons[1] == "a lacks 1 cpu."
 
 
 def test_it_may_wait_for_the_pods_that_it_follows():
-    assert ask(NODES, daemon_set(**together(term())), deployment(replicas=3)).fits
+    assert ask(NODES, daemon_set(**together(term())), deployment(replicas=3, **port())).fits
 
 
 IDLE = {
@@ -157,7 +151,7 @@ def test_an_unreadable_node_may_need_a_pod(manifest, fits):
 UPDATES = {
     "its own pod makes way": (OWN, "default", {}, True),
     "a surge of nothing": (OWN, "default", {"rollingUpdate": {"maxSurge": "0%"}}, True),
-    "a surge runs both": (OWN, "default", {"rollingUpdate": {"maxSurge": 1}}, False),
+    "a surge runs both": (OWN, "default", {"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}}, False),
     "a namesake elsewhere": (OWN, "other", {}, False),
     "another kind": ({"owner": Owner(kind="StatefulSet", name="agent")}, "default", {}, False),
 }
@@ -172,7 +166,7 @@ def test_where_it_runs_already(fields, namespace, strategy, fits):
     answer = fit(kept, request(manifest))
 
     assert answer.fits is fits
-    assert any("runs here already" in note for note in answer.notes) is fits
+    assert any("runs here already" in note for note in answer.notes) is (fields is OWN and namespace == "default")
     assert kept == before
 
 

@@ -65,7 +65,10 @@ def test_a_full_explanation():
         "node-9 has room but has the taint gpu=yes:NoSchedule.",
         "node-8 lacks 2.3 cpu and lacks 1 Gi memory.",
     ]
-    assert group.suggestion.sentence.startswith("Lower the pod's request for cpu from 4.3 to 4: then 1 node")
+    assert group.suggestion.sentence == (
+        "Lower the pod's request for cpu from 4.3 to 800m and memory from 2 Gi to 512Mi: "
+        "then all 7 pods would run (on node-7 and node-8)."
+    )
     assert group.scheduler_message == REFUSED.message
     assert msgspec.json.decode(msgspec.json.encode(group), type=PendingGroup) == group
 
@@ -137,7 +140,11 @@ def test_bound_and_terminating_pods_do_not_wait():
 SUGGESTIONS = {
     "memory goes down to whole Mi": ([node("a", memory="1G")], {"memory": "1Gi"}, "memory from 1 Gi to 953Mi"),
     "two requests at once": ([node("a")], {"cpu": "5", "memory": "9Gi"}, "cpu from 5 to 4 and memory from 9 Gi to"),
-    "a toleration before a deep cut": ([node("a", cpu="1"), GPU_NODE], {"cpu": "4"}, "Tolerate the taint gpu=yes"),
+    "a toleration before a deep cut": (
+        [node("a", cpu="1"), node("b", taints=["x:NoSchedule"])],
+        {"cpu": "4"},
+        "taint x",
+    ),
     "a deep cut before nothing": ([node("a", cpu="1")], {"cpu": "4"}, "cpu from 4 to 1"),
     "never down to nothing": ([node("a")], {GPU: "1"}, None),
     "never two tolerations": ([node("a", taints=["x:NoSchedule", "y:NoSchedule"])], {}, None),

@@ -42,7 +42,7 @@ class ReservationAwareFit(NodeResourcesFit):
             for tier in self._index.tiers:
                 if nodes := tier.owners.owned_by(self.pod_set):
                     self._owned[tier] = nodes & union(map(tier.holding, self._wanted))
-            self.short = self._with_offers(self.short)
+            self.short = self._with_offers(self.short, self._requests)
             for position in members(union(self._owned.values()) & self.state.free.changed):
                 self._recheck(position)
         elif self._index.nodes:
@@ -118,8 +118,8 @@ class ReservationAwareFit(NodeResourcesFit):
     def _find_short(self) -> dict[str, NodeSet]:
         return self._short_of_unreserved() if self._sees_reservations else super()._find_short()
 
-    def _short_of_share(self, share: float) -> dict[str, NodeSet]:
-        return self._with_offers(super()._short_of_share(share), share)
+    def _short_of(self, requests: Amounts) -> dict[str, NodeSet]:
+        return self._with_offers(super()._short_of(requests), requests)
 
     def _obstacle(self, position: int, resource: str, lack: int) -> str:
         text = super()._obstacle(position, resource, lack)
@@ -129,10 +129,10 @@ class ReservationAwareFit(NodeResourcesFit):
     def _short_of_unreserved(self) -> dict[str, NodeSet]:
         return {name: self._index.short_of_unreserved(name, amount) for name, amount in self._requests.items()}
 
-    def _with_offers(self, short: dict[str, NodeSet], share: float = 1) -> dict[str, NodeSet]:
+    def _with_offers(self, short: dict[str, NodeSet], requests: Amounts) -> dict[str, NodeSet]:
         """What `_best_offer` leaves short, on all nodes at once."""
         for tier, owned in self._owned.items():
-            offer = {name: tier.by_offered(name).below(amount * share) for name, amount in self._requests.items()}
+            offer = {name: tier.by_offered(name).below(amount) for name, amount in requests.items()}
             no_worse = owned & ~union(offer[name] & ~nodes for name, nodes in short.items())
             short = {name: nodes & (offer[name] | ~no_worse) for name, nodes in short.items()}
         return short

@@ -110,8 +110,8 @@ class Filter(ABC):
         """What the user should know about the replicas that were placed."""
         return ()
 
-    def remedies(self, among: NodeSet) -> Iterable[Remedy]:
-        """Changes that may open some of these nodes, which pass every other filter."""
+    def remedies(self, among: NodeSet, count: int) -> Iterable[Remedy]:
+        """Changes that may open some of these nodes, which pass every other filter, to `count` replicas."""
         return ()
 
     def closest(self, among: NodeSet) -> int:

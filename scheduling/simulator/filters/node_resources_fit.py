@@ -1,13 +1,13 @@
 """Refuses nodes that have less free than the pod requests."""
 
 from collections.abc import Iterator, Sequence
-
-from msgspec.structs import replace
+from math import ceil
 
 from scheduling.kinds.common.quantities import Amounts, format_quantity
 from scheduling.kinds.pod import Pod
 from scheduling.rules.text import join_and
 from scheduling.simulator.filters.base import Cost, Excess, Filter, Remedy
+from scheduling.simulator.filters.lower_requests import lower_requests, lowering_advice, with_requests
 from scheduling.simulator.results import Cause
 from scheduling.simulator.state.nodesets import NodesByAmount, NodeSet, union
 
@@ -63,7 +63,8 @@ class NodeResourcesFit(Filter):
         low, high = 0.0, 1.0
         for _ in range(12):
             share = (low + high) / 2
-            if nodes := among & ~union(self._short_of_share(share).values()):
+            part = {name: ceil(amount * share) for name, amount in self._requests.items()}
+            if nodes := among & ~union(self._short_of(part).values()):
                 among, low = nodes, share
             else:
                 high = share
@@ -71,40 +72,12 @@ class NodeResourcesFit(Filter):
             among = among & ~nodes or among
         return self.state.emptiest(among)
 
-    def remedies(self, among: NodeSet) -> Iterator[Remedy]:
-        """The smallest cut in requests. One to under half is less likely to be acceptable than other changes."""
-        lower = max(self._lower_requests(among), key=self._share_kept, default=None)
-        if lower is None:
-            return
-        parts = [
-            f"{name} from {format_quantity(name, self._requests[name])} to "
-            + (f"{amount >> 20}Mi" if _in_bytes(name) else format_quantity(name, amount))
-            for name, amount in lower.items()
-        ]
-        changed = replace(self.pod_set, requests=self.pod_set.requests | lower)
-        cost = Cost.LOW if self._share_kept(lower) >= 0.5 else Cost.HIGH
-        yield Remedy(f"Lower the pod's request for {join_and(parts)}", changed, cost)
-
-    def _lower_requests(self, among: NodeSet) -> Iterator[Amounts]:
-        """What would have to be lower, and to what, on the most promising nodes."""
-        among &= ~self.short.get("pods", 0)
-        if not among:
-            return
-        promising = 1 << self.closest(among)
-        for name in self.short:
-            if only_this := among & ~union(nodes for other, nodes in self.short.items() if other != name):
-                index = self._by_amount(name)
-                promising |= 1 << self.state.emptiest(only_this & ~index.below(index.highest(only_this)))
-        while promising:
-            position = self.state.emptiest(promising)
-            promising &= ~(1 << position)
-            available = self.available(position)
-            lower = {name: _rounded_down(name, available.get(name, 0)) for name in self._lacking(available)}
-            if lower and min(lower.values()) > 0:
-                yield lower
-
-    def _share_kept(self, lower: Amounts) -> float:
-        return min(amount / self._requests[name] for name, amount in lower.items())
+    def remedies(self, among: NodeSet, count: int) -> Iterator[Remedy]:
+        """The smallest cuts in requests. One to under half is less likely to be acceptable than other changes."""
+        requests = self._requests
+        for lower in lower_requests(requests, lambda asked: union(self._short_of(asked).values()), among, count):
+            cost = Cost.LOW if all(2 * amount >= requests[name] for name, amount in lower.items()) else Cost.HIGH
+            yield Remedy(lowering_advice(requests, lower), with_requests(self.pod_set, lower), cost)
 
     def _by_amount(self, resource: str) -> NodesByAmount:
         return self.state.free.by_amount(resource)
@@ -112,8 +85,9 @@ class NodeResourcesFit(Filter):
     def _find_short(self) -> dict[str, NodeSet]:
         return {name: self.state.free.short_of(name, amount) for name, amount in self._requests.items()}
 
-    def _short_of_share(self, share: float) -> dict[str, NodeSet]:
-        return {name: self._by_amount(name).below(amount * share) for name, amount in self._requests.items()}
+    def _short_of(self, requests: Amounts) -> dict[str, NodeSet]:
+        """For other amounts of the same resources, going by the indexes."""
+        return {name: self._by_amount(name).below(amount) for name, amount in requests.items()}
 
     def _recheck(self, position: int) -> None:
         lacking, node = self._lacking(self.available(position)), 1 << position
@@ -125,12 +99,3 @@ class NodeResourcesFit(Filter):
 
     def _obstacle(self, position: int, resource: str, lack: int) -> str:
         return "has no free pod slot" if resource == "pods" else f"lacks {format_quantity(resource, lack)} {resource}"
-
-
-def _rounded_down(name: str, amount: int) -> int:
-    """Bytes go down to whole Mi, so that the advice is exact as it is written."""
-    return amount >> 20 << 20 if _in_bytes(name) else amount
-
-
-def _in_bytes(name: str) -> bool:
-    return format_quantity(name, 2**20).endswith("Mi")

@@ -5,15 +5,11 @@ from itertools import chain, islice, zip_longest
 
 from msgspec.structs import replace
 
-from scheduling.kinds.common.snapshot import Snapshot
-from scheduling.kinds.node import Node
-from scheduling.kinds.pod import Pod
-from scheduling.rules.selectors import tolerated
 from scheduling.rules.text import join_and, pluralize
 from scheduling.simulator.cycle import SchedulingCycle
 from scheduling.simulator.diagnosis import MAX_NEAR_MISSES, diagnose, first_failures, near_miss
 from scheduling.simulator.podset import PodSet
-from scheduling.simulator.results import Diagnosis, Refusing
+from scheduling.simulator.results import Cause, Diagnosis, Refusing
 from scheduling.simulator.state.cluster import ClusterState
 from scheduling.simulator.state.nodes import describe_untolerated
 from scheduling.simulator.state.nodesets import NodeSet
@@ -28,31 +24,14 @@ def skipped_nodes(state: ClusterState, pod_set: PodSet) -> Iterator[str]:
         yield f"{pod_set.title} leaves out {pluralize(skipped.bit_count(), 'node')}. {why}"
 
 
-def replaced_pods(snapshot: Snapshot, pod_sets: Sequence[PodSet]) -> tuple[dict[str, Pod], list[str]]:
-    """The pods that these DaemonSets have already, by their keys in the snapshot, and notes that say so.
-
-    A node never keeps two pods of one DaemonSet, so its own old pod must not deny it a host port or room.
-    """
-    daemons = {(each.namespace, each.name): each for each in pod_sets if each.replaces_own_pods}
-    old, titles = {}, set()
-    for key, pod in snapshot.pods.items() if daemons else ():
-        new = daemons.get((pod.namespace, pod.owner.name)) if pod.owner and pod.owner.kind == "DaemonSet" else None
-        if new and not _may_linger(new, snapshot.nodes.get(pod.node)):
-            old[key] = pod
-            titles.add(new.title)
-    return old, [f"{title} runs here already. Its new pods replace those." for title in sorted(titles)]
-
-
 def why_no_node(state: ClusterState, pod_set: PodSet) -> Diagnosis:
     """For one that selects none. Its claims play no part in that."""
     return diagnose(SchedulingCycle(state, replace(pod_set, spec=replace(pod_set.spec, volumes=()), new_claims=())))
 
 
-def why_refused(cycle: SchedulingCycle, left: NodeSet) -> Diagnosis | None:
-    """For the selected nodes that have no pod."""
+def why_refused(cycle: SchedulingCycle, left: NodeSet) -> Diagnosis:
+    """For the nodes whose pods are pending."""
     names = cycle.state.nodes.names
-    if not left:
-        return None
     if rejection := cycle.rejection:
         return replace(
             rejection, refusing=(Refusing(cause=rejection.cause, nodes=names(left), sentence=rejection.sentence),)
@@ -62,6 +41,8 @@ def why_refused(cycle: SchedulingCycle, left: NodeSet) -> Diagnosis | None:
         sentence = f"{_each_of(refusing := names(nodes))} {each.describe(nodes)}."
         groups.append(Refusing(cause=each.cause, nodes=refusing, sentence=sentence))
         examples.append([cycle.state.nodes.positions[name] for name in refusing[:MAX_NEAR_MISSES]])
+    if not groups:
+        return Diagnosis(cause=Cause.UNKNOWN, sentence="We cannot tell what stops it.")
     in_turn = (position for position in chain(*zip_longest(*examples)) if position is not None)
     return Diagnosis(
         cause=max(groups, key=lambda group: len(group.nodes)).cause,
@@ -69,12 +50,6 @@ def why_refused(cycle: SchedulingCycle, left: NodeSet) -> Diagnosis | None:
         nearest=tuple(near_miss(cycle, position) for position in islice(in_turn, MAX_NEAR_MISSES)),
         refusing=tuple(groups),
     )
-
-
-def _may_linger(pod_set: PodSet, node: Node | None) -> bool:
-    """A NoSchedule taint keeps a new pod away, but does not end the old one."""
-    taints = node.taints if node else ()
-    return any(each.effect == "NoSchedule" and not tolerated(each, pod_set.spec.tolerations) for each in taints)
 
 
 def _each_of(names: Sequence[str]) -> str:

@@ -23,8 +23,10 @@ from scheduling.simulator.pending_groups import (
     not_examined,
 )
 from scheduling.simulator.podset import pod_set_of, portable_pod_set_of
-from scheduling.simulator.queries.autoscalers import autoscaler_in
+from scheduling.simulator.queries.pending_advice import pending_suggestion
+from scheduling.simulator.queries.preempting import preemption_sentence
 from scheduling.simulator.results import Cause, Diagnosis, PendingGroup, Stage
+from scheduling.simulator.scale_up.prospects import ScaleUp
 from scheduling.simulator.state.cluster import ClusterState
 
 _QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
@@ -56,9 +58,9 @@ def explain_pending(cluster_usage: ClusterUsage) -> list[PendingGroup]:
             else:
                 groups.setdefault((*family, cause), (cause, []))[1].append(pod)
 
-    autoscaler = autoscaler_in(cluster_usage.snapshot)
+    scale_up = ScaleUp(classifier.state)
     explained = [
-        _group(classifier.state, group_key(identity), cause, members, autoscaler)
+        _group(classifier.state, group_key(identity), cause, members, scale_up)
         for identity, (cause, members) in sorted(groups.items(), key=lambda item: _precedence(item[1][1]))
     ]
     for stage in (Stage.NOT_SCHEDULED, Stage.QUEUED):
@@ -156,11 +158,14 @@ def _unpinned(spec: PodSpec) -> PodSpec:
     return replace(spec, affinity=replace(spec.affinity, node_affinity=None))
 
 
-def _group(state: ClusterState, key: str, cause: Cause, pods: list[Pod], autoscaler: str) -> PendingGroup:
+def _group(state: ClusterState, key: str, cause: Cause, pods: list[Pod], scale_up: ScaleUp) -> PendingGroup:
     oldest = nsmallest(MAX_NAMED_PODS, pods, key=by_age)
     pod = oldest[0]
     cycle = SchedulingCycle(state, pod_set_of(pod))
     diagnosis = _diagnosis(cycle, pod, cause)
+    refused = not cycle.passing and cause not in (Cause.GATED, Cause.PREEMPTING)
+    # No autoscaler adds a node for a DaemonSet.
+    prospect = scale_up.prospect(cycle.pod_set) if refused and cycle.pod_set.kind != "DaemonSet" else None
     kind, name = lasting_name(pod, state.snapshot)
     pod_set = replace(portable_pod_set_of(pod, state.snapshot), kind=kind, name=name)
     return PendingGroup(
@@ -179,9 +184,11 @@ def _group(state: ClusterState, key: str, cause: Cause, pods: list[Pod], autosca
         node_count=len(state.nodes),
         funnel=diagnosis.funnel,
         nearest=diagnosis.nearest,
-        suggestion=diagnosis.suggestion,
+        suggestion=pending_suggestion(cycle, sorted(pods, key=by_age)) if refused else None,
         unknown=tuple(caveat.sentence for caveat in cycle.caveats()),
-        autoscaler=autoscaler,
+        preemption=preemption_sentence(cycle),
+        autoscaler=scale_up.autoscaler,
+        scale_up=prospect.sentence if prospect else "",
         workload=pod_set,
     )
 

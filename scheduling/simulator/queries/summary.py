@@ -6,7 +6,18 @@ from scheduling.rules.text import first_few, pluralize
 from scheduling.simulator.results import WorkloadFit
 
 
-def summary(lines: Sequence[WorkloadFit]) -> str:
+def summary(lines: Sequence[WorkloadFit], fits: bool | None, *, after_scale_up: bool, preempts: int) -> str:
+    parts = [_counts(lines)]
+    if preempts:
+        parts.append(f"That takes preempting {pluralize(preempts, 'pod')}.")
+    if after_scale_up:
+        parts.append(f"{'The rest' if any(line.replicas for line in lines) else 'It'} may fit after scale-up.")
+    elif fits is None:
+        parts.append("But we cannot be sure.")
+    return " ".join(parts)
+
+
+def _counts(lines: Sequence[WorkloadFit]) -> str:
     wanted, placed = sum(line.wanted for line in lines), sum(line.replicas for line in lines)
     count = count_sentence(placed, wanted, per_node=any(line.per_node for line in lines))
     idle = [line.workload for line in lines if line.idle]

@@ -1,0 +1,139 @@
+"""The Deployment controller: it moves replicas from the old ReplicaSets to the new one."""
+
+from collections import Counter, defaultdict
+from datetime import UTC, datetime
+
+from scheduling.kinds.pod import Pod
+from scheduling.rules.text import first_few
+from scheduling.simulator.results import Cause, Diagnosis
+from scheduling.simulator.rollout.base import Rollout, Stop, scaled
+from scheduling.simulator.rollout.plan import Plan
+from scheduling.simulator.rollout.replica_set import ReplicaSet
+from scheduling.simulator.rollout.trial import Trial
+from scheduling.simulator.scheduler import Victim
+
+_NOW = datetime.max.replace(tzinfo=UTC)
+
+
+class DeploymentRollout(Rollout):
+    def __init__(self, plan: Plan, trial: Trial) -> None:
+        super().__init__(plan, trial)
+        running, strategy, title = plan.running, self.strategy, self.pod_set.title
+        self._rolling = strategy.type != "Recreate"
+        self._paused = bool(
+            running.deployment and running.deployment.paused if strategy.paused is None else strategy.paused
+        )
+        self._surge = scaled(strategy.max_surge, self.wanted, round_up=True)
+        self._unavailable = min(scaled(strategy.max_unavailable, self.wanted, round_up=False), self.wanted)
+        if not (self._surge or self._unavailable):
+            self._unavailable = 1
+        self._new = ReplicaSet(self, plan.template, plan.current, plan.same)
+        self._old = self._old_replica_sets()
+        self._all = [*self._old, self._new]
+        if self._paused and self.wanted and not running:
+            self.refusal = Diagnosis(cause=Cause.ROLLOUT, sentence="It is paused, so it creates no pods.")
+        if self.refusal:
+            return
+        if self._paused or (running and running.replicas != self.wanted and self._rolling):
+            self._scale()
+        if self._old and self._paused:
+            self.notes.append(f"{title} is paused. Its old pods stay, and the new template is not tried.")
+        elif self._old:
+            self.notes.append(f"{title} runs here already. Its new pods replace those by {strategy.type}.")
+        elif plan.same:
+            self.notes.append(f"{title} runs here already with this template, and keeps its pods.")
+
+    def step(self) -> bool:
+        moved = False
+        while not self._paused and (self._roll() if self._rolling else self._recreate()):
+            moved = True
+        for each in self._all:
+            moved |= each.grow()
+        return moved
+
+    def lose(self, victim: Victim) -> bool:
+        return any(each.lose(victim) for each in self._all)
+
+    def placements(self) -> Counter[int]:
+        counted = self._all if self._paused else [self._new]
+        return Counter([position for each in counted for position in each.positions][: self.wanted])
+
+    def stop(self) -> Stop:
+        if self._paused:
+            return max(self._all, key=lambda each: each.wanted - len(each.positions)).stop()
+        if not self._rolling and (stuck := self._not_gone()):
+            sentence = f"The rollout would hang: Recreate waits for {first_few(stuck)} to end, on a node that is down."
+            return Stop(self._new.template, refusal=Diagnosis(cause=Cause.ROLLOUT, sentence=sentence))
+        if not any(each.wanted for each in self._old):
+            return self._new.stop()
+        limits = f"maxSurge {self._surge:,} and maxUnavailable {self._unavailable:,}"
+        if self._new.wanted == len(self._new.positions):
+            sentence = f"The rollout would hang: with {limits} it waits for its new pods that are not ready."
+            return Stop(self._new.template, refusal=Diagnosis(cause=Cause.ROLLOUT, sentence=sentence))
+        return self._new.stop(f"with {limits}, the next old pod leaves only when a new one runs")
+
+    def _old_replica_sets(self) -> list[ReplicaSet]:
+        """The oldest first."""
+        plan = self.plan
+        pods: defaultdict[str, list[Pod]] = defaultdict(list, {name: [] for name in plan.running.controllers})
+        for pod in plan.running.pods:
+            pods[pod.owner.name if pod.owner else ""].append(pod)
+        if plan.same:
+            del pods[plan.same.name]
+        by_age = sorted(pods, key=lambda name: min((pod.created for pod in pods[name]), default=_NOW))
+        controllers = plan.running.controllers
+        return [ReplicaSet(self, plan.older_template(pods[name]), pods[name], controllers.get(name)) for name in by_age]
+
+    def _scale(self) -> None:
+        """A change in `replicas` is first applied to the ReplicaSets that there are, even along with a new template."""
+        active = [each for each in self._all if each.wanted] or [self._new]
+        if len(active) == 1:
+            active[0].scale(self.wanted, self._all)
+        elif self._rolling:
+            before, after = sum(each.wanted for each in active), self.wanted and self.wanted + self._surge
+            sizes = {each: (2 * each.wanted * after + before) // (2 * before) for each in active}
+            largest = max(active, key=lambda each: each.wanted)
+            sizes[largest] = max(0, sizes[largest] + after - sum(sizes.values()))
+            for each, size in sizes.items():
+                each.scale(size, self._all)
+
+    def _recreate(self) -> bool:
+        if active := [each for each in self._old if each.wanted or each.size]:
+            for each in active:
+                each.scale(0)
+            return True
+        if self._new.wanted == self.wanted or self._not_gone():
+            return False
+        self._new.scale(self.wanted)
+        return True
+
+    def _not_gone(self) -> list[str]:
+        deleted = [pod for each in self._old for pod in each.deleted] + (
+            self.plan.running.terminating if self._old else []
+        )
+        return [pod.name for pod in deleted if not self.trial.is_gone(pod)]
+
+    def _roll(self) -> bool:
+        new, total = self._new, sum(each.wanted for each in self._all)
+        # With room for all, the pace changes nothing, and 10,000 replicas need not take 10,000 steps.
+        surge = self.wanted if self.trial.roomy else self._surge
+        size = min(self.wanted, new.wanted + max(0, self.wanted + surge - total))
+        if size != new.wanted:
+            new.scale(size, self._all)
+            return True
+        least = self.wanted - self._unavailable
+        allowed = total - least - (new.wanted - new.available)
+        if allowed <= 0:
+            return False
+        for each in self._old:  # Pods that are not available go first, as that costs nothing.
+            allowed -= self._shrink(each, min(allowed, each.wanted - each.available))
+        spare = sum(each.available for each in self._all) - least
+        for each in self._old:
+            spare -= self._shrink(each, min(spare, each.wanted))
+        return total > sum(each.wanted for each in self._all)
+
+    def _shrink(self, old: ReplicaSet, by: int) -> int:
+        if by <= 0:
+            return 0
+        old.scale(old.wanted - by, self._all)
+        return by

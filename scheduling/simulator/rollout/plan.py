@@ -1,0 +1,148 @@
+"""What applying one workload would set off in one cluster, as far as that is known before any pod is placed."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from scheduling.kinds.common.podspec import Labels
+from scheduling.kinds.controller import Controller, active_pods
+from scheduling.kinds.deployment import DEPLOYMENTS
+from scheduling.kinds.pod import Pod
+from scheduling.rules.text import first_few
+from scheduling.simulator.admission.base import Admission
+from scheduling.simulator.admission.steps import admit
+from scheduling.simulator.caveats import Caveat, unread_caveats
+from scheduling.simulator.cycle import SchedulingCycle
+from scheduling.simulator.podset import PodSet, full_spec, pod_set_of
+from scheduling.simulator.results import Cause, Diagnosis
+from scheduling.simulator.rollout.immutable import refused_update
+from scheduling.simulator.rollout.running import CONTROLLERS, Running
+from scheduling.simulator.state.cluster import ClusterState
+
+_REVISION_LABELS = ("pod-template-hash", "controller-revision-hash", "pod-template-generation")
+
+
+@dataclass(frozen=True, slots=True)
+class Template:
+    """What a controller creates pods from."""
+
+    pod_set: PodSet  # Admitted.
+    refusal: Diagnosis | None = None  # Then no pod is created from it.
+
+
+@dataclass(slots=True)
+class Plan:
+    asked: PodSet  # As the manifest has it.
+    admission: Admission
+    running: Running
+    same: Controller | None = None  # The controller that has this template already.
+    current: list[Pod] = field(default_factory=list)  # The pods that were made from it.
+    refusal: Diagnosis | None = None  # Of the workload's own object, which then stays as it is.
+    caveats: list[Caveat] = field(default_factory=list)
+
+    @property
+    def pod_set(self) -> PodSet:
+        return self.admission.pod_set
+
+    @property
+    def template(self) -> Template:
+        return Template(self.pod_set, self.admission.refusal)
+
+    @property
+    def may_have_changed(self) -> bool:
+        """Its template differs from the cluster's, if at all, only in env values, which we never read."""
+        return self.same is not None and self.same.revision.has_env_values and self.pod_set.kind != "ReplicaSet"
+
+    def older_template(self, pods: list[Pod]) -> Template:
+        """That of an earlier revision, going by one of its pods."""
+        if not pods:
+            return Template(self.pod_set, Diagnosis(cause=Cause.UNKNOWN, sentence="It has no pod to go by."))
+        pod, refusal = pods[0], self.admission.refusal
+        spec = replace(full_spec(pod), volumes=self.pod_set.spec.volumes)
+        pod_set = replace(self.pod_set, labels=pod.labels, owner=pod.owner, requests=pod.requests, spec=spec)
+        return Template(pod_set, refusal if refusal and refusal.cause is Cause.WEBHOOK else None)
+
+
+def make_plans(
+    state: ClusterState, pod_sets: Sequence[PodSet], running: Sequence[Running], *, env_changed: bool = False
+) -> list[Plan]:
+    """With `env_changed`, a template that has env values is taken to differ from the cluster's."""
+    # A chart that is applied again brings the Jobs that set it up. They are a no only if nothing else is asked about.
+    completed = [bool(each.controller and each.controller.ending == "completed") for each in running]
+    return [
+        _plan(state, replace(asked, replicas=0) if done and not all(completed) else asked, its, env_changed)
+        for asked, its, done in zip(pod_sets, running, completed, strict=True)
+    ]
+
+
+def _plan(state: ClusterState, asked: PodSet, running: Running, env_changed: bool) -> Plan:
+    same = _same_template(asked, running, env_changed)
+    current = _current_pods(asked, running, same)
+    labels = asked.labels | (_revision_labels(current[0]) if current else {})
+    admission = admit(state, replace(asked, replicas=_replicas(asked, running), labels=labels))
+    refusal = refused_update(asked, running, changed=same is None)
+    return Plan(asked, admission, running, same, current, refusal, list(_caveats(state, asked, running, current)))
+
+
+def _same_template(asked: PodSet, running: Running, env_changed: bool) -> Controller | None:
+    revision = asked.revision
+    if revision is None or (env_changed and revision.has_env_values):
+        return None
+    # After `kubectl rollout restart`, two ReplicaSets have one digest.
+    newest = {pod.owner.name: pod.created for pod in sorted(running.pods, key=lambda pod: pod.created) if pod.owner}
+    alike = [each for each in running.controllers.values() if each.revision.template == revision.template]
+    return max(alike, key=lambda each: (each.name not in newest, newest.get(each.name, 0)), default=None)
+
+
+def _current_pods(asked: PodSet, running: Running, same: Controller | None) -> list[Pod]:
+    pods = running.pods
+    if asked.strategy is None:  # Such a controller keeps its pods, whatever they were made from.
+        return pods
+    if same is None:
+        return []
+    if asked.kind == "StatefulSet":
+        return [pod for pod in pods if same.update_revision in ("", pod.labels.get("controller-revision-hash"))]
+    if asked.kind == "DaemonSet":
+        newest = max(map(_generation, pods), default=0)
+        return [pod for pod in pods if same.updated >= len(pods) or (same.updated and _generation(pod) == newest)]
+    return [pod for pod in pods if pod.owner and pod.owner.name == same.name]
+
+
+def _generation(pod: Pod) -> int:
+    label = pod.labels.get("pod-template-generation", "")
+    return int(label) if label.isdecimal() else 0
+
+
+def _revision_labels(pod: Pod) -> Labels:
+    return {key: pod.labels[key] for key in _REVISION_LABELS if key in pod.labels}
+
+
+def _replicas(asked: PodSet, running: Running) -> int:
+    if asked.kind == "Job" and (job := running.controller):
+        return asked.replicas if job.ending else active_pods(asked.replicas, asked.completions, job.succeeded)
+    if asked.keeps_replicas and running:  # `asked.replicas` is then 1, or its autoscaler's minimum.
+        return running.replicas and max(running.replicas, asked.replicas)
+    return asked.replicas
+
+
+def _caveats(state: ClusterState, asked: PodSet, running: Running, current: list[Pod]) -> Iterator[Caveat]:
+    if not running:
+        return
+    if asked.kind in CONTROLLERS:
+        for kind in (CONTROLLERS[asked.kind], *([DEPLOYMENTS] if asked.kind == "Deployment" else [])):
+            yield from unread_caveats(state.snapshot, kind, asked.namespace, voids_no=True)
+    if asked.kind == "Pod":
+        yield Caveat(f"{asked.title} exists. If more than its images has changed, the API server refuses the update.")
+    if not asked.per_node and (lost := [pod.name for pod in current if is_stranded(state, pod)]):
+        sentence = f"{asked.title} has pods on nodes that are not Ready, which may return or not: {first_few(lost)}."
+        yield Caveat(sentence, voids_yes=True)
+    refused = next((pod for pod in current if pod.unschedulable and not pod.nominated_node), None)
+    if refused and SchedulingCycle(state, pod_set_of(refused)).passing:
+        yield Caveat(f"The scheduler refuses {refused.name}, and we cannot tell why.", voids_yes=True)
+
+
+def is_stranded(state: ClusterState, pod: Pod) -> bool:
+    """Whether it is bound to a node that is not Ready. No kubelet would then confirm that it has ended."""
+    node = state.snapshot.nodes.get(pod.node)
+    return node is not None and not node.ready

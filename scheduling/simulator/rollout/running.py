@@ -1,0 +1,65 @@
+"""What a cluster already has of the workloads in a manifest."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from scheduling.kinds.common.snapshot import Snapshot
+from scheduling.kinds.controller import DAEMON_SETS, JOBS, REPLICA_SETS, STATEFUL_SETS, Controller
+from scheduling.kinds.deployment import DEPLOYMENTS, Deployment
+from scheduling.kinds.pod import Pod
+from scheduling.simulator.podset import PodSet, workload_name
+
+CONTROLLERS = {
+    "Deployment": REPLICA_SETS,
+    "ReplicaSet": REPLICA_SETS,
+    "StatefulSet": STATEFUL_SETS,
+    "DaemonSet": DAEMON_SETS,
+    "Job": JOBS,
+}
+
+
+@dataclass(slots=True)
+class Running:
+    pods: list[Pod] = field(default_factory=list)  # Bound or not.
+    terminating: list[Pod] = field(default_factory=list)
+    controllers: dict[str, Controller] = field(default_factory=dict)  # A Deployment's ReplicaSets, or else itself.
+    deployment: Deployment | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self.pods or self.terminating or self.controllers or self.deployment)
+
+    @property
+    def controller(self) -> Controller | None:
+        return next(iter(self.controllers.values()), None)
+
+    @property
+    def replicas(self) -> int:
+        """How many pods it wants. Where its objects cannot be read, how many it has."""
+        if self.deployment:
+            return self.deployment.replicas
+        return sum(each.replicas for each in self.controllers.values()) if self.controllers else len(self.pods)
+
+
+def find_running(snapshot: Snapshot, pod_sets: Sequence[PodSet]) -> list[Running]:
+    """One for each pod set."""
+    found = {(each.namespace, each.kind, each.name): Running() for each in pod_sets if each.revision}
+    namespaces, names = {key[0] for key in found}, {key[2] for key in found}
+    for (namespace, kind, name), running in found.items():
+        key = f"{namespace}/{name}"
+        if kind == "Deployment":
+            running.deployment = (snapshot.of(DEPLOYMENTS) or {}).get(key)
+        elif kind in CONTROLLERS and (controller := (snapshot.of(CONTROLLERS[kind]) or {}).get(key)):
+            running.controllers[name] = controller
+        elif kind == "Pod" and (pod := snapshot.pods.get(key)) and not pod.deletion_deadline:
+            running.pods.append(pod)
+    for each in (snapshot.of(REPLICA_SETS) or {}).values():
+        if each.owner_name in names and (key_ := (each.namespace, *each.workload)) in found:
+            found[key_].controllers[each.name] = each
+
+    pods = [pod for pod in snapshot.pods.values() if pod.namespace in namespaces and pod.owner]
+    owners = {pod.owner.name for pod in pods if pod.owner}
+    names |= {owner for owner in owners if owner.rpartition("-")[0] in names}  # A Deployment's ReplicaSets.
+    for pod in [pod for pod in pods if pod.owner and pod.owner.name in names]:
+        if (own := found.get((pod.namespace, *workload_name(pod)))) is not None:
+            (own.terminating if pod.deletion_deadline else own.pods).append(pod)
+    return [found.pop((each.namespace, each.kind, each.name), Running()) for each in pod_sets]

@@ -1,0 +1,111 @@
+"""One way in which things can go: the API server and the scheduler, as the controllers of a manifest use them."""
+
+from collections.abc import Iterable, Sequence
+
+from msgspec.structs import replace
+
+from scheduling.kinds.pod import Pod
+from scheduling.simulator.admission.quota_ledger import QuotaLedger
+from scheduling.simulator.podset import PodSet
+from scheduling.simulator.rollout.chance import Chance
+from scheduling.simulator.rollout.plan import Template, is_stranded
+from scheduling.simulator.scheduler import Scheduled, Scheduler, Victim
+from scheduling.simulator.state.cluster import ClusterState
+from scheduling.simulator.state.nodesets import NodeSet
+
+_MAX_STEPS = 24  # In which to create and place a workload's pods, where they take turns with other pods.
+
+
+class Trial:
+    def __init__(self, state: ClusterState, seed: int = 0, *, roomy: bool = False) -> None:
+        """`roomy` says that all new pods are known to fit beside the old, so that no choice matters."""
+        self.state = state.fork()
+        self.chance = Chance(seed)
+        self.roomy = roomy
+        self.quota = self.state.extension(QuotaLedger)
+        self.takes_turns = seed > 1 and seed % 4 != 3  # Otherwise a controller does all that it can at once.
+        self.slow_to_end = seed % 3 == 2  # A deleted pod stays until no controller can do anything else.
+        self.victims: list[Victim] = []
+        self.overtaken_by: list[Pod] = []
+        self.work = 0  # Scheduling cycles and placed pods.
+        self.tight = False  # At some point a pod had, or would have had, no node.
+        self._scheduler = Scheduler(self.state, tie_break=self.chance.pick, scored=not roomy)
+        self._terminating: dict[tuple[str, str], Pod] = {}
+        self._stuck: set[tuple[str, str]] = set()
+
+    def stride(self, replicas: int) -> int:
+        """How many pods a controller gets through before another may have a turn."""
+        return 1 + replicas // _MAX_STEPS if self.takes_turns else max(1, replicas)
+
+    def allowed(self, template: Template, count: int, first: int = 0) -> int:
+        """How many of these pods the API server would take."""
+        if template.refusal or count <= 0:
+            return 0
+        allowed = self.quota.allowed(template.pod_set, count, first)
+        self.tight |= allowed < count
+        return allowed
+
+    def create(self, template: Template, count: int) -> int:
+        if allowed := self.allowed(template, count):
+            self.quota.charge(template.pod_set, allowed)
+        return allowed
+
+    def schedule(self, pod_set: PodSet, count: int, first: int = 0, among: NodeSet | None = None) -> Scheduled:
+        scheduled = self._scheduler.schedule(pod_set, count, placed=first, among=among)
+        self.work += 8 + len(scheduled.positions)
+        self.tight |= len(scheduled.positions) < count or not scheduled.cycle.passing
+        self.overtaken_by += scheduled.overtaken_by
+        self._evicted(scheduled.victims)
+        return scheduled
+
+    def delete(self, pods: Iterable[Pod], *, spread: bool = False) -> None:
+        """A bound pod keeps its room until it has terminated, but with `spread` is no longer counted for that."""
+        for pod in pods:
+            if pod.node not in self.state.nodes.positions:
+                self.quota.credit(pod)
+            elif is_stranded(self.state, pod):
+                self._stuck.add(_key(pod))
+                self.quota.credit(pod)  # Quota stops counting it when its grace period is over.
+            else:
+                self._terminating[_key(pod)] = pod
+                if spread and not pod.deletion_deadline:
+                    self.state.remove_pods([pod])
+                    self.state.add_pods([replace(pod, deletion_deadline=pod.created)])
+
+    def delete_replica(self, pod_set: PodSet, position: int | None) -> None:
+        """One that this trial created, with its node if it has one."""
+        self.quota.refund(pod_set)
+        if position is not None:
+            self.state.remove_replica(pod_set, position)
+
+    @property
+    def has_terminating(self) -> bool:
+        return bool(self._terminating)
+
+    def is_gone(self, pod: Pod) -> bool:
+        """For one that was deleted."""
+        return _key(pod) not in self._terminating and _key(pod) not in self._stuck
+
+    def finish_terminating(self) -> None:
+        pods = list(self._terminating.values())
+        if self.takes_turns:
+            pods = self.chance.shuffled(pods)[: self.stride(len(pods))]
+        self.state.remove_pods(pods)
+        for pod in pods:
+            del self._terminating[_key(pod)]
+            self.quota.credit(pod)
+
+    def _evicted(self, victims: Sequence[Victim]) -> None:
+        """A victim's controller makes another pod, which takes its place under any quota."""
+        for victim in victims:
+            was_leaving = self._terminating.pop(_key(victim.pod), None) or victim.pod.deletion_deadline
+            if was_leaving or not (victim.pod.owner or victim.replica_of):
+                self.quota.credit(victim.pod)
+            if was_leaving:
+                self.state.dequeue([victim.pod])
+            else:
+                self.victims.append(victim)
+
+
+def _key(pod: Pod) -> tuple[str, str]:
+    return pod.namespace, pod.name

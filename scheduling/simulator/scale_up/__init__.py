@@ -1,0 +1,1 @@
+"""Whether an autoscaler could add a node for pods that have none."""
