@@ -11,8 +11,9 @@ from scheduling.manifests import controllers
 from scheduling.manifests.contents import ManifestObject
 from scheduling.manifests.documents import Field
 from scheduling.manifests.pods import bound_directly, read_spec, with_daemon_tolerations
-from scheduling.manifests.templates import read_template
+from scheduling.manifests.templates import needed_objects, read_template, template_of
 from scheduling.manifests.validation import quantity
+from scheduling.rules.text import join_and
 from scheduling.simulator.admission.defaults import with_default_requests
 from scheduling.simulator.podset import NewClaim, PodSet
 
@@ -39,7 +40,7 @@ class BundledStorage:
 
 def read_pod_set(item: ManifestObject, storage: BundledStorage) -> PodSet:
     outer = item.field["spec"]["jobTemplate"]["spec"] if item.kind == "CronJob" else item.field["spec"]
-    template = item.field if item.kind == "Pod" else item.referenced_template or outer["template"]
+    template = template_of(item)
     labels = controllers.added_labels(item) | template["metadata"]["labels"].read(Labels, {})
     spec = read_spec(template["spec"])
     if not spec.service_account_name:
@@ -83,7 +84,7 @@ def read_pod_set(item: ManifestObject, storage: BundledStorage) -> PodSet:
         notes=tuple(notes),
         completions=controllers.count(outer["completions"], 0) if outer["completions"] else None,
         revision=controllers.revision(item),
-        unknown=tuple(_unknowns(item)),
+        unknown=tuple(_unknowns(item, template)),
     )
 
 
@@ -99,7 +100,9 @@ def _with_claims(
             continue
         if volume.ephemeral is not None:
             claim = raw["ephemeral"]["volumeClaimTemplate"]["spec"]
-            new.append(storage.claim(f"{volume.name} {item.placeholder}", claim, per_replica=True))
+            new.append(
+                replace(storage.claim(f"{volume.name} {item.placeholder}", claim, per_replica=True), ephemeral=True)
+            )
         elif volume.is_disk:
             volumes.append(volume)
         elif volume.persistent_volume_claim:
@@ -110,6 +113,8 @@ def _with_claims(
     return replace(spec, volumes=tuple(volumes)), tuple(new)
 
 
-def _unknowns(item: ManifestObject) -> Iterator[str]:
+def _unknowns(item: ManifestObject, template: Field) -> Iterator[str]:
+    if needed := needed_objects(template["spec"]):
+        yield f"We do not check that {item.title} can get {join_and(['its images', *needed], 6)}."
     if item.kind == "Rollout":
         yield f"{item.title} gets pods only where Argo Rollouts is installed, which is not checked."

@@ -8,6 +8,11 @@ from scheduling.simulator.template import Template
 
 # An annotation and its value, and how the names begin of the containers that it keeps out.
 _OPT_OUTS = {("sidecar.istio.io/inject", "false"): "istio-", ("linkerd.io/inject", "disabled"): "linkerd-"}
+_REFERENCES = {
+    f"{prefix}{ending}": kind
+    for prefix, kind in (("configMap", "ConfigMap"), ("secret", "Secret"))
+    for ending in ("", "Ref", "KeyRef")
+}
 _POD_GROUP_ANNOTATIONS = ("scheduling.k8s.io/group-name", "gang.scheduling.koordinator.sh/name")
 
 
@@ -27,3 +32,18 @@ def read_template(item: ManifestObject, template: Field) -> Template:
         declined_sidecars=tuple(prefix for (key, off), prefix in _OPT_OUTS.items() if annotations[key].value == off),
         in_pod_group=any(annotations[key] for key in _POD_GROUP_ANNOTATIONS),
     )
+
+
+def needed_objects(spec: Field) -> list[str]:
+    """The titles of the ConfigMaps and Secrets without which its containers do not start."""
+    containers = [*spec["containers"], *spec["initContainers"]]
+    sources = [each["valueFrom"] for container in containers for each in container["env"] if each["valueFrom"]]
+    sources += [each for container in containers for each in container["envFrom"]]
+    sources += [each for volume in spec["volumes"] for each in (volume, *volume["projected"]["sources"])]
+    titles = {
+        f"{kind}/{str(source[key]['name'].value or source[key]['secretName'].value)[:253]}"
+        for source in sources
+        for key in source.mapping()
+        if (kind := _REFERENCES.get(key)) and source[key] and not source[key]["optional"].value
+    }
+    return sorted(titles)

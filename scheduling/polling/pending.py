@@ -45,7 +45,7 @@ def explain_stages(cluster_usage: ClusterUsage) -> ByStage | None:
         by_stage = {
             Stage.NOT_PLACED: explain_not_placed(cluster_usage.snapshot),
             Stage.QUEUED: [group for group in unbound if group.stage is Stage.QUEUED],
-            Stage.NOT_CREATED: explain_not_created(cluster_usage.snapshot),
+            Stage.NOT_CREATED: explain_not_created(cluster_usage),
             Stage.NOT_SCHEDULED: [group for group in unbound if group.stage is Stage.NOT_SCHEDULED],
             Stage.NOT_STARTED: explain_not_started(cluster_usage, now),
         }

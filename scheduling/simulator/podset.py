@@ -27,6 +27,7 @@ class NewClaim(Struct, frozen=True, kw_only=True):
 
     name: str
     per_replica: bool = False  # Then each replica has its own, `NAME-ORDINAL`.
+    ephemeral: bool = False  # It comes and goes with its pod.
     storage_class: str | None = None  # None asks for the default class.
     volume: str = ""  # Its `volumeName`.
     size: int = 0

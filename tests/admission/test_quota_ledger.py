@@ -3,9 +3,11 @@ import pytest
 from dashboard.demo import manifests as make
 from dashboard.demo.workloads import workload
 from scheduling.simulator.admission.quota_ledger import QuotaLedger, quota_refusal, raising_advice
-from tests.admission.builders import admitted, quota, verdict
+from scheduling.simulator.queries.stages import explain_not_created
+from tests.admission.builders import admitted, namespaced, quota, usage_of, verdict
 from tests.admission.test_steps import stateful_set
 from tests.fit.builders import cpu, deployment
+from tests.rules.builders import stored
 
 WEB = deployment(**cpu("1"))
 FAST = make.manifest(
@@ -126,3 +128,36 @@ def test_a_new_count_of_objects_is_unknown_beside_running_pods():
     counting = quota({"count/deployments.apps": "5"})
 
     assert [verdict(admitted(objects, WEB, counting)) for objects in ([], [RUNNING])] == [True, None]
+
+
+def test_each_pod_has_its_own_ephemeral_claim_whatever_its_index():
+    ledger, pod_set, _ = ledger_for([quota({"requests.storage": "20Gi"}, {})], deployment(volumes=SCRATCH))
+
+    ledger.charge(pod_set)
+    ledger.charge(pod_set)
+    assert ledger.allowed(pod_set, 9) == 0
+    ledger.refund(pod_set)
+    assert ledger.allowed(pod_set, 9) == 1
+
+
+@pytest.mark.parametrize("used", ["4", "2"], ids=["still counted", "past its grace period"])
+def test_a_terminating_pod_is_not_credited_twice(used):
+    leaving = stored(make.pod("leaving", node="n", **cpu("2")), deletionTimestamp=make.timestamp())
+    ledger, pod_set, state = ledger_for([quota({"cpu": "5"}, {"cpu": used}), RUNNING, leaving], WEB)
+
+    ledger.credit(state.snapshot.pods["default/leaving"])
+
+    assert ledger.allowed(pod_set, 9) == 3
+
+
+def test_pending_says_by_how_much_to_raise_a_quota():
+    owner = stored(workload("ReplicaSet", "web", replicas=4) | {"status": {"replicas": 1}})
+    message = 'Error creating: pods "web-x" is forbidden: exceeded quota: team'
+    event = namespaced("Event", "e", involvedObject={"uid": "uid-web"}, reason="FailedCreate", message=message)
+    objects = [owner, event, quota({"cpu": "3"}, {"cpu": "2"})]
+
+    (known,) = explain_not_created(usage_of(*objects, make.pod("web-1", node="n", owner=owner, **cpu("2"))))
+    (unknown,) = explain_not_created(usage_of(*objects))
+
+    assert known.sentence.endswith("Raise the ResourceQuota team's cpu by 5 (to 8), and it allows the missing 3 pods.")
+    assert unknown.sentence.endswith("or ask for less.")

@@ -209,3 +209,16 @@ def test_no_env_value_travels():
     sent = msgspec.json.encode(request(deployment(containers=[container])))
 
     assert b"no privileged container" in sent and b"hunter2" not in sent
+
+
+def test_the_secrets_and_config_maps_that_it_needs_are_named():
+    env = [{"name": "A", "valueFrom": {"secretKeyRef": {"name": "token", "key": "a"}}}]
+    container = make.container(env=env, envFrom=[{"configMapRef": {"name": "extra", "optional": True}}])
+    volumes = [{"name": "a", "configMap": {"name": "settings"}}, {"name": "b", "secret": {"secretName": "tls"}}]
+
+    admission = admitted([], deployment(containers=[container], volumes=volumes))
+
+    assert verdict(admission) is True
+    assert admission.pod_set.unknown == (
+        "We do not check that Deployment/web can get its images, ConfigMap/settings, Secret/tls and Secret/token.",
+    )

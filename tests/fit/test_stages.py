@@ -78,7 +78,7 @@ def refusing(*replica_sets, **failure):
         )
         at = THEN - timedelta(seconds=age)
         failures[name] = CreateFailure(first_seen=at, last_seen=at, **fields, **{"cause": "quota", **failure})
-    return explain_not_created(cluster_usage(replica_sets=controllers, create_failures=failures).snapshot)
+    return explain_not_created(cluster_usage(replica_sets=controllers, create_failures=failures))
 
 
 def test_the_replica_sets_of_a_rollout_are_one_group():

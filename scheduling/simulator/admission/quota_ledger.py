@@ -16,7 +16,7 @@ from scheduling.simulator.admission.base import ByNamespace
 from scheduling.simulator.admission.claims import missing_claims
 from scheduling.simulator.admission.quota_usage import claim_usage, covers, pod_usage, workload_usage
 from scheduling.simulator.admission.resources import Exact, format_exact
-from scheduling.simulator.podset import PodSet, full_spec
+from scheduling.simulator.podset import NewClaim, PodSet, full_spec
 from scheduling.simulator.results import Cause, Diagnosis
 from scheduling.simulator.state.cluster import ClusterState
 
@@ -76,14 +76,15 @@ class QuotaLedger:
         self._objects = state.extension(ByNamespace)
         self._charged: _Charge = Counter()
         self._raised: _Charge = Counter()
-        self._created_claims: frozenset[str] = frozenset()
+        self._created_claims: set[str] = set()
         # Forks share these two.
         self._counted: dict[tuple[str, str], Exact] = {}
-        self._per_pod: dict[tuple[str, int], tuple[PodSpec, _Charge]] = {}
+        self._per_pod: dict[int, tuple[PodSet, _Charge]] = {}
 
     def fork(self, state: ClusterState) -> "QuotaLedger":
         fork = copy(self)
         fork._state, fork._charged, fork._raised = state, self._charged.copy(), self._raised.copy()
+        fork._created_claims = self._created_claims.copy()
         return fork
 
     def invalidate(self) -> None:
@@ -110,14 +111,17 @@ class QuotaLedger:
             self._created_claims |= {key for key, _ in missing_claims(self._state, pod_set, count, first)}
 
     def refund(self, pod_set: PodSet, count: int = 1) -> None:
-        """For pods that were charged and are gone again. Their claims stay."""
-        self._charged.subtract(_times(self._pod_charge(pod_set.namespace, pod_set.spec), count))
+        """For pods that were charged and are gone. Only the claims of their ephemeral volumes go with them."""
+        self._charged.subtract(_times(self._pod_charge(pod_set), count))
 
     def credit(self, pod: Pod) -> None:
         """For a pod of the cluster that is gone. The claims of its ephemeral volumes go with it."""
         if not self._quotas(pod.namespace):
             return
-        self._charged.subtract(self._split(pod.namespace, pod_usage(spec := full_spec(pod)), spec))
+        charge = self._split(pod.namespace, pod_usage(spec := full_spec(pod)), spec)
+        if self._state.snapshot.pods.get(f"{pod.namespace}/{pod.name}", pod).deletion_deadline:
+            charge = Counter({entry: amount for entry, amount in charge.items() if self._counts_every_pod(entry)})
+        self._charged.subtract(charge)
         claims = self._state.snapshot.of(CLAIMS) or {}
         for volume, name in zip(pod.volumes, pod.claim_names, strict=True):
             if volume.ephemeral is not None and (claim := claims.get(f"{pod.namespace}/{name}")):
@@ -149,37 +153,50 @@ class QuotaLedger:
             }
         )
 
-    def _pod_charge(self, namespace: str, spec: PodSpec) -> _Charge:
-        key = namespace, id(spec)
-        if key not in self._per_pod:  # The entry holds the spec, so no other can get its id.
-            self._per_pod[key] = spec, self._split(namespace, pod_usage(spec), spec)
-        return self._per_pod[key][1]
+    def _claim_charge(self, namespace: str, claim: NewClaim) -> _Charge:
+        storage_class = self._state.storage.default_class if claim.storage_class is None else claim.storage_class
+        return self._split(namespace, claim_usage(storage_class, claim.size))
+
+    def _pod_charge(self, pod_set: PodSet) -> _Charge:
+        if id(pod_set) not in self._per_pod:  # The entry holds the pod set, so no other can get its id.
+            charge = self._split(pod_set.namespace, pod_usage(pod_set.spec), pod_set.spec)
+            for claim in pod_set.new_claims:
+                if claim.ephemeral:
+                    charge.update(self._claim_charge(pod_set.namespace, claim))
+            self._per_pod[id(pod_set)] = pod_set, charge
+        return self._per_pod[id(pod_set)][1]
 
     def _charge_for(self, pod_set: PodSet, count: int, first: int) -> _Charge:
         if not count or not self._quotas(pod_set.namespace):
             return Counter()
-        charge = _times(self._pod_charge(pod_set.namespace, pod_set.spec), count)
-        claims = Counter(
-            (self._state.storage.default_class if claim.storage_class is None else claim.storage_class, claim.size)
-            for key, claim in missing_claims(self._state, pod_set, count, first)
-            if key not in self._created_claims
-        )
-        for (storage_class, size), number in claims.items():
-            charge.update(_times(self._split(pod_set.namespace, claim_usage(storage_class, size)), number))
+        charge = _times(self._pod_charge(pod_set), count)
+        missing = missing_claims(self._state, pod_set, count, first)
+        numbers = Counter(claim.name for key, claim in missing if key not in self._created_claims)
+        for claim in pod_set.new_claims:
+            if numbers[claim.name] and not claim.ephemeral:
+                charge.update(_times(self._claim_charge(pod_set.namespace, claim), numbers.pop(claim.name)))
         return charge
 
+    def _quota(self, entry: _Entry) -> ResourceQuota:
+        return (self._state.snapshot.of(RESOURCE_QUOTAS) or {})[f"{entry[0]}/{entry[1]}"]
+
+    def _used_before(self, entry: _Entry) -> int:
+        quota, resource = self._quota(entry), entry[2]
+        return quota.used[resource] if resource in quota.used else self._count(quota).get(resource, 0)
+
+    def _counts_every_pod(self, entry: _Entry) -> bool:
+        """A quota stops counting a terminating pod that has overstayed its grace period."""
+        return self._used_before(entry) >= self._count(self._quota(entry)).get(entry[2], 0)
+
     def _exceeded(self, charge: _Charge) -> Iterator[Shortfall]:
-        quotas = self._state.snapshot.of(RESOURCE_QUOTAS) or {}
         for entry, needed in sorted(charge.items()):
-            namespace, name, resource = entry
-            quota = quotas[f"{namespace}/{name}"]
-            before = quota.used[resource] if resource in quota.used else self._count(quota).get(resource, 0)
-            hard, used = quota.hard[resource] + self._raised[entry], max(0, before + self._charged[entry])
+            hard = self._quota(entry).hard[entry[2]] + self._raised[entry]
+            used = max(0, self._used_before(entry) + self._charged[entry])
             if used + needed > hard:
                 yield Shortfall(*entry, hard, used, needed)
 
     def _count(self, quota: ResourceQuota) -> Exact:
-        """What the quota controller will find for a quota that is new."""
+        """What the cached pods and claims use. The quota controller will find that for a quota that is new."""
         key = quota.namespace, quota.name
         if key not in self._counted:
             specs = map(full_spec, self._objects.of(PODS, quota.namespace))

@@ -1,17 +1,19 @@
-"""Why pods are not created or not started. Controllers and the kubelet say why, so nothing here is simulated."""
+"""Why pods are not created or not started. Controllers and the kubelet say why."""
 
 from collections import defaultdict
 from datetime import datetime, timedelta
 
 from scheduling.kinds.common.pod_status import Startup
-from scheduling.kinds.common.snapshot import Snapshot
 from scheduling.kinds.event import CreateFailure
 from scheduling.rules.not_created import RefusedController, refused_controllers
 from scheduling.rules.not_started import NotStarted, not_started
-from scheduling.rules.text import first_few
+from scheduling.rules.text import first_few, pluralize
 from scheduling.rules.usage import ClusterUsage
+from scheduling.simulator.admission.quota_ledger import QuotaLedger, raising_advice
 from scheduling.simulator.pending_groups import MAX_NAMED_PODS, by_age, capped, full_names, group_key, lasting_name
+from scheduling.simulator.podset import pod_set_of
 from scheduling.simulator.results import Cause, PendingGroup, Stage
+from scheduling.simulator.state.cluster import ClusterState
 
 # Most pods are in ContainerCreating for a few seconds, and listing those would hide the ones that are stuck.
 SLOW_START = timedelta(minutes=2)
@@ -24,18 +26,34 @@ _REFUSALS = {
 }
 
 
-def explain_not_created(snapshot: Snapshot) -> list[PendingGroup] | None:
+def explain_not_created(cluster_usage: ClusterUsage) -> list[PendingGroup] | None:
     """None while we cannot tell."""
-    if (refused := refused_controllers(snapshot)) is None:
+    if (refused := refused_controllers(cluster_usage.snapshot)) is None:
         return None
     # During a rollout, several ReplicaSets of one Deployment may be refused, and so may several runs of a CronJob.
     alike: defaultdict[tuple[str, ...], list[RefusedController]] = defaultdict(list)
     for each in refused:
         alike[each.controller.namespace, "/".join(each.controller.workload), each.failure.cause].append(each)
-    return capped([_not_created(group_key(identity), members) for identity, members in alike.items()])
+    advice = _quota_advice(cluster_usage, [each for each in refused if each.failure.cause == Cause.QUOTA])
+    return capped([_not_created(group_key(identity), members, advice) for identity, members in alike.items()])
 
 
-def _not_created(key: str, members: list[RefusedController]) -> PendingGroup:
+def _quota_advice(cluster_usage: ClusterUsage, refused: list[RefusedController]) -> dict[str, str]:
+    """By uid, for the controllers that have a pod, which shows what the missing ones would be charged."""
+    missing = {each.controller.uid: each.controller.missing + each.controller.surge for each in refused}
+    pods = cluster_usage.snapshot.pods.values() if missing else ()
+    siblings = {pod.owner.uid: pod for pod in pods if pod.owner and pod.owner.uid in missing}
+    if not siblings:
+        return {}
+    ledger = QuotaLedger(ClusterState(cluster_usage))
+    return {
+        uid: f"{raising_advice(shortfalls)}, and it allows the missing {pluralize(missing[uid], 'pod')}."
+        for uid, pod in siblings.items()
+        if (shortfalls := ledger.shortfalls(pod_set_of(pod), missing[uid]))
+    }
+
+
+def _not_created(key: str, members: list[RefusedController], advice: dict[str, str]) -> PendingGroup:
     newest = max(members, key=lambda each: each.failure.last_seen)
     controller, failure = newest.controller, newest.failure
     describe = f"kubectl describe {controller.kind.lower()} {controller.name} -n {controller.namespace}"
@@ -45,7 +63,7 @@ def _not_created(key: str, members: list[RefusedController]) -> PendingGroup:
         name="/".join(controller.workload),
         stage=Stage.NOT_CREATED,
         cause=Cause(failure.cause),
-        sentence=_refusal(failure),
+        sentence=_refusal(failure, advice.get(controller.uid, "") if len(members) == 1 else ""),
         count=sum(each.controller.missing + each.controller.surge for each in members),
         oldest=min(each.since for each in members),
         message=failure.message,
@@ -53,7 +71,9 @@ def _not_created(key: str, members: list[RefusedController]) -> PendingGroup:
     )
 
 
-def _refusal(failure: CreateFailure) -> str:
+def _refusal(failure: CreateFailure, quota_advice: str) -> str:
+    if quota_advice:
+        return f"A ResourceQuota refuses its pods. {quota_advice}"
     if failure.call == "denied":
         return f"The webhook {failure.webhook} denies its pods."
     if failure.webhook:
