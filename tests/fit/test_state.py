@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import pytest
 from msgspec.structs import replace
 
+from scheduling.kinds.csi import CSI_DRIVERS, CSI_NODES, STORAGE_CAPACITIES
 from scheduling.kinds.namespace import NAMESPACES
 from scheduling.kinds.node import NODES, Node
 from scheduling.kinds.persistent_volume import VOLUMES
@@ -40,6 +41,9 @@ KINDS = {
     "PersistentVolume": VOLUMES,
     "StorageClass": STORAGE_CLASSES,
     "Namespace": NAMESPACES,
+    "CSINode": CSI_NODES,
+    "CSIDriver": CSI_DRIVERS,
+    "CSIStorageCapacity": STORAGE_CAPACITIES,
 }
 
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from scheduling.kinds.common.podspec import Container, PodSpec, ResourceRequirements
 from scheduling.kinds.common.quantities import Amounts, Quantities
 from scheduling.kinds.common.requests import pod_requests
-from scheduling.kinds.pod import pack_resources, unpack_resources
+from scheduling.kinds.pod import Pod, pack_resources, unpack_resources
 from scheduling.rules.checkpoints import checkpoint
 from scheduling.simulator.caveats import minor_version
 from scheduling.simulator.cycle import SchedulingCycle
@@ -30,6 +30,7 @@ class NodeResources:
     def __init__(self, state: ClusterState) -> None:
         self._state = state
         self._skips_best_effort = (minor_version(state.snapshot.version) or inf) >= _SKIPS_BEST_EFFORT_SINCE
+        self._by_node: dict[int, tuple[list[Pod], _Pair]] = {}
         self._by_pod_set: dict[int, tuple[PodSet, _Pair]] = {}
         self._tables: dict[tuple[_Pair, _Pair], _Table] = {}  # By a pod's requests, and what is assumed beyond them.
 
@@ -51,10 +52,8 @@ class NodeResources:
         return table.levels
 
     def _score(self, position: int, requests: _Pair, assumed: _Pair, unbound: int) -> int:
-        checkpoint()
         state = self._state
-        on_node = [_assumed(pod.packed_resources) for pod in state.pods_on(position)]
-        on_node += map(self._assumed_for, state.pods.replicas_on(position))
+        on_node = [self._assumed_on(position), *map(self._assumed_for, state.pods.replicas_on(position))]
         on_node.append((assumed[0] * (unbound + 1), assumed[1] * (unbound + 1)))
         sizes, frees = _pair(state.nodes[position].allocatable), _pair(state.free[position])
         left, shares = [], []
@@ -68,6 +67,15 @@ class NodeResources:
         if not any(requests) and self._skips_best_effort:
             return least_allocated
         return least_allocated + int((1 - (abs((shares[0] - shares[1]) / 2) if len(shares) == 2 else 0)) * MAX_SCORE)
+
+    def _assumed_on(self, position: int) -> _Pair:
+        """For the pods of a node. The state replaces their list when they change."""
+        pods = self._state.pods_on(position)
+        if position not in self._by_node or self._by_node[position][0] is not pods:
+            checkpoint()
+            pairs = [_assumed(pod.packed_resources) for pod in pods]
+            self._by_node[position] = pods, (sum([pair[0] for pair in pairs]), sum([pair[1] for pair in pairs]))
+        return self._by_node[position][1]
 
     def _assumed_for(self, pod_set: PodSet) -> _Pair:
         if id(pod_set) not in self._by_pod_set:

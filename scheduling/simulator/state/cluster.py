@@ -6,6 +6,8 @@ from copy import copy
 from dataclasses import replace
 from typing import Protocol, Self, TypeVar, cast
 
+from msgspec import structs
+
 from scheduling.kinds.common.podspec import Labels, PodAffinityTerm
 from scheduling.kinds.common.quantities import Amounts, minus, total
 from scheduling.kinds.csi import CSI_NODES
@@ -116,12 +118,13 @@ class ClusterState:
         gone = {(pod.namespace, pod.name) for pod in pods}
         self.waiting = [pod for pod in self.waiting if (pod.namespace, pod.name) not in gone]
 
-    def add_nodes(self, nodes: Iterable[Node]) -> None:
-        """Add nodes with no pods. Raises `ValueError` if a name is taken."""
-        added = [self._usage.empty_node(node) for node in nodes]
+    def add_nodes(self, nodes: Iterable[Node], *, like: str = "") -> None:
+        """Add empty nodes, with the storage drivers of the node `like`. Raises `ValueError` if a name is taken."""
+        added = [self._usage.empty_node(structs.replace(node, attached_volumes={})) for node in nodes]
         self._set_nodes(self.nodes.plus([node_usage.node for node_usage in added]))
         self.opened += range(len(self._by_position), len(self._by_position) + len(added))
         self._by_position += added
+        self.mounts.add_nodes(added, like)
         self.free.extend([_unrequested(node_usage) for node_usage in added])
 
     def remove_nodes(self, names: Iterable[str]) -> list[Pod]:
@@ -226,7 +229,7 @@ def _index_of(pod: Pod, pods: list[Pod]) -> int:
 
 def _unrequested(node_usage: NodeUsage) -> Amounts:
     """kube-scheduler counts only pods, so room that something else reserves is free to it."""
-    return total((node_usage.free, node_usage.reserved)) if node_usage.reserved else node_usage.free
+    return total((node_usage.free, node_usage.reserved)) if node_usage.balances else node_usage.free
 
 
 def _emptiest_first(node_usage: NodeUsage) -> tuple[float, str]:

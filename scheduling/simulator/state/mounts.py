@@ -49,6 +49,9 @@ class Mounts:
         if driver and (attached := (position in users) - bool(before)):
             self._added.setdefault(driver, Counter())[position] += attached
 
+    def add_nodes(self, added: Sequence[NodeUsage], like: str) -> None:
+        self._initial = self._initial.plus(added, like)
+
     def installed(self, driver: str) -> "Installed":
         return self._initial.installed(driver)
 
@@ -64,7 +67,7 @@ class Mounts:
 
 
 class Installed:
-    """What the nodes' CSINodes say of one driver. They say nothing of a node that a simulation added."""
+    """What the nodes' CSINodes say of one driver."""
 
     def __init__(self, driver: str, csi_nodes: Mapping[int, CSINode]) -> None:
         self.on: dict[int, NodeDriver] = {
@@ -87,6 +90,12 @@ class _InitialMounts:
         self._driver_of = driver_of
         self._installed: dict[str, Installed] = {}
         self._spare: dict[str, tuple[dict[int, int], NodesByAmount]] = {}
+
+    def plus(self, added: Sequence[NodeUsage], like: str) -> "_InitialMounts":
+        csi_nodes = self._csi_nodes
+        if like in csi_nodes:
+            csi_nodes = {**csi_nodes, **{each.node.name: csi_nodes[like] for each in added}}
+        return _InitialMounts([*self._nodes, *added], csi_nodes, self._driver_of)
 
     @cached_property
     def users(self) -> dict[str, dict[int, int]]:

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, compress
 from math import inf
 
 import msgspec
@@ -194,7 +193,8 @@ class _InitialPods:
     """The cluster's pods. Each index is built when first needed, since most questions need none of them."""
 
     def __init__(self, cluster_usage: ClusterUsage, positions: Mapping[str, int]) -> None:
-        self._usage = cluster_usage
+        # With those that have no node. In this order they lie in memory, which makes a pass over them far quicker.
+        self._pods = cluster_usage.snapshot.pods.values()
         self._positions = positions
         self._by_label: dict[tuple[str, str], dict[str | None, list[Pod]]] = {}
         self._counts: dict[tuple[str, Selector, bool], Counter[int]] = {}
@@ -211,8 +211,8 @@ class _InitialPods:
     @cached_property
     def by_namespace(self) -> dict[str, list[Pod]]:
         found = defaultdict(list)
-        for node_usage in self._usage.nodes.values():
-            for pod in node_usage.pods:
+        for pod in self._pods:
+            if pod.node in self._positions:
                 found[pod.namespace].append(pod)
         return dict(found)
 
@@ -221,7 +221,8 @@ class _InitialPods:
         constraints = _Constraints()
         for namespace, spec, counts in self._having(lambda spec: anti_affinity_terms(spec) or host_ports(spec)):
             constraints.add(namespace, spec, counts)
-        constraints.lowest_priority = min((spec.priority for spec in self._specs[1].values()), default=inf)
+        on_nodes = (pods for pods in self._by_spec if any(pod.node in self._positions for pod in pods))
+        constraints.lowest_priority = min((pods[0].spec.priority for pods in on_nodes), default=inf)
         return constraints
 
     @cached_property
@@ -232,21 +233,21 @@ class _InitialPods:
         return terms
 
     @cached_property
-    def _specs(self) -> tuple[list[Pod], dict[int, PodSpec], list[int]]:
-        """All pods, their different specs by id, and each pod's id. Equal specs are one object."""
-        pods = list(chain.from_iterable(node_usage.pods for node_usage in self._usage.nodes.values()))
-        specs = [pod.spec for pod in pods]
-        ids = list(map(id, specs))
-        return pods, dict(zip(ids, specs, strict=True)), ids
+    def _by_spec(self) -> list[list[Pod]]:
+        """Equal specs are one object, so each is looked into once."""
+        found = defaultdict(list)
+        for pod in self._pods:
+            found[id(pod.spec)].append(pod)
+        return list(found.values())
 
     def _having(self, wanted: Callable[[PodSpec], object]) -> Iterator[tuple[str, PodSpec, Counter[int]]]:
         """The pods whose spec has something, counted by node for each namespace and spec."""
-        pods, specs, ids = self._specs
-        chosen = {key for key, spec in specs.items() if wanted(spec)}
-        found: defaultdict[tuple[str, int], list[int]] = defaultdict(list)
-        for pod in compress(pods, map(chosen.__contains__, ids)) if chosen else ():
-            found[pod.namespace, id(pod.spec)].append(self._positions[pod.node])
-        return ((namespace, specs[key], Counter(positions)) for (namespace, key), positions in found.items())
+        for pods in (pods for pods in self._by_spec if wanted(pods[0].spec)):
+            found = defaultdict(list)
+            for pod in pods:
+                if (position := self._positions.get(pod.node)) is not None:
+                    found[pod.namespace].append(position)
+            yield from ((namespace, pods[0].spec, Counter(positions)) for namespace, positions in found.items())
 
     def _select(self, namespace: str, selector: Selector) -> Iterator[Pod]:
         verdicts: dict[int, bool] = {}
