@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import clutter, fit, fleet, overload, real, scale, shapes
+from benchmarks import clutter, fit, fleet, manifests, overload, real, scale, shapes
 from benchmarks.measuring import heading, show
 from tests.support.lab import Lab
 from tests.support.services import Postgres, Redis
@@ -18,6 +18,7 @@ PARTS = (
     "starved",
     "shapes",
     "fit",
+    "manifests",
     "answers",
     "others",
     "overload",
@@ -60,6 +61,8 @@ def main() -> None:
                         heading("Fit and why-pending over 5,000 nodes and 150,000 pods, in memory")
                         for what, figure in fit.run().items():
                             show(what, figure)
+                    case "manifests":
+                        manifests.measure(lab, folder, args.repeats)
                     case "answers":
                         fleet.answers(lab, folder, {"DATABASE_URL": postgres.new_database(), "REDIS_URL": redis.url})
                     case "others":

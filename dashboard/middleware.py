@@ -53,8 +53,9 @@ def rate_limit(request: HttpRequest, what: str, *, limit: int, seconds: int) -> 
 
 def limit_requests(get_response: Handler) -> Handler:
     def limited(request: HttpRequest) -> HttpResponse:
-        # Waitress states the length of chunked bodies too.
-        if int(request.META.get("CONTENT_LENGTH") or 0) > settings.DATA_UPLOAD_MAX_MEMORY_SIZE:
+        is_manifest = (request.path, request.content_type) in settings.MANIFEST_BODIES
+        limit = settings.DATA_UPLOAD_MAX_MEMORY_SIZE if is_manifest else settings.MAX_BODY_BYTES
+        if int(request.META.get("CONTENT_LENGTH") or 0) > limit:  # Waitress states the length of chunked bodies too.
             return refuse(request, HTTPStatus.REQUEST_ENTITY_TOO_LARGE, settings.TOO_LARGE_MESSAGE)
         if request.path in settings.PROBE_PATHS:
             return get_response(request)

@@ -18,7 +18,7 @@ from waitress.utilities import RequestEntityTooLarge
 
 # Waitress hangs up on a body past this size, and a client that is still sending may miss the answer. So it takes in
 # somewhat more than Django's limit, for the middleware to refuse in good order.
-HANG_UP_BYTES = 32 * 1024 * 1024
+HANG_UP_BYTES = 48 * 1024 * 1024
 _FORWARDED = {"x-forwarded-for", "x-forwarded-host", "x-forwarded-proto"}
 
 

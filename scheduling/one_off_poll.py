@@ -43,6 +43,12 @@ class ClusterView:
     findings: list[Finding] = field(default_factory=list)
     unread: dict[str, str] = field(default_factory=dict)
     duplicate_of: str | None = None
+    is_hub: bool = False
+
+    @property
+    def is_only_a_hub(self) -> bool:
+        """A hub without nodes hands work on, and runs none."""
+        return self.is_hub and self.cluster_usage is not None and not self.cluster_usage.nodes
 
     @property
     def state(self) -> State:
@@ -158,5 +164,14 @@ def _view(
         found += not_starting_pods(cluster_usage, readiness.not_starting)
     cluster_usage = cluster_usage and cluster_usage.with_not_starting(readiness.not_starting)
     return ClusterView(
-        name, readiness, now, memberships, cluster_usage, observation.problem, found, observation.unread, duplicate_of
+        name,
+        readiness,
+        now,
+        memberships,
+        cluster_usage,
+        observation.problem,
+        found,
+        observation.unread,
+        duplicate_of,
+        observation.is_hub,
     )

@@ -1,60 +1,59 @@
-"""`schedwatch fit FILE`: which clusters would take a workload. It only reads, and needs no server or database."""
+"""`schedwatch fit FILE`: which clusters would run a workload. It only reads, and needs no server or database."""
 
 import argparse
 import json
-import sys
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from dashboard.cli import UsageError, contexts
+from dashboard.cli import contexts, manifest_files
 from scheduling.kinds.common.quantities import format_amounts, nonzero
-from scheduling.manifests.documents import ManifestError
-from scheduling.manifests.sources import MAX_BYTES
-from scheduling.manifests.workloads import read_request
+from scheduling.kinds.member import foreign_taints
 from scheduling.one_off_poll import ClusterView, poll_fleet
 from scheduling.rules.text import join_and
 from scheduling.simulator.podset import PodSet
 from scheduling.simulator.queries.fit import fit
+from scheduling.simulator.queries.fleet_fit import FleetFit, Remarks, preemption_lines
 from scheduling.simulator.queries.ranking import ranked
 from scheduling.simulator.request import FitRequest
 from scheduling.simulator.results import ClusterFit, WorkloadFit
 
-FITS, DOES_NOT_FIT, CANNOT_TELL = 0, 1, 3  # 2 is bad input.
+_EXIT_STATUSES = {True: 0, False: 1, None: 3}  # 2 is bad input.
 _HEADINGS = {True: "YES", False: "NO", None: "UNKNOWN"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="a manifest in YAML or JSON, or - for standard input")
+    manifest_files.add_arguments(parser)
+    parser.add_argument("--all", action="store_true", help="exit with 0 only if every chosen cluster takes it")
+    parser.add_argument(
+        "--on-top", action="store_true", help="ask for room beside a workload's running pods, and not for its rollout"
+    )
     contexts.add_arguments(parser)
     contexts.add_timeout(parser, default=20)
     parser.add_argument("--json", action="store_true", help="print what POST /api/v1/fit/ would answer")
-    parser.epilog = "Exit status: 0 it fits in a cluster that takes work, 1 it does not, 2 bad input, 3 we cannot tell."
+    parser.epilog = (
+        "Exit status: 0 a cluster takes it (with --all, every one), 1 none does (with --all, one does not), "
+        "2 bad input, 3 we cannot tell."
+    )
 
 
 def run(args: argparse.Namespace) -> int:
-    request = _read(args.file)
+    request = manifest_files.read(args, on_top=args.on_top).request
     chosen, whole = contexts.choose(args)
     with contexts.progress(len(chosen)) as advance:
-        views = poll_fleet(chosen, args.timeout, advance)
-    answers = ranked(_answer(view, request) for view in views if view.duplicate_of is None)
+        views = [view for view in poll_fleet(chosen, args.timeout, advance) if view.duplicate_of is None]
+    if args.all and args.context:  # A hub also tells of members that were not chosen.
+        names = {context.name for context in chosen}
+        views = [view for view in views if view.name in names]
+    answers = ranked(_answer(view, request) for view in views)
+    bare_hubs = frozenset(view.name for view in views if view.is_only_a_hub)
+    fleet = FleetFit(answers, every=args.all, bare_hubs=bare_hubs, complete=whole)
     if args.json:
-        print(json.dumps({"results": [_as_json(answer) for answer in answers]}, indent=2))
+        print(json.dumps({"takes_it": fleet.takes_it, "results": [_as_json(answer) for answer in answers]}, indent=2))
     else:
-        print("\n".join(map(contexts.printable, _lines(request.pod_sets, answers))))
-    verdicts = {answer.takes_it for answer in answers}
-    return FITS if True in verdicts else CANNOT_TELL if None in verdicts or not whole else DOES_NOT_FIT
-
-
-def _read(file: str) -> FitRequest:
-    try:
-        with sys.stdin.buffer if file == "-" else Path(file).open("rb") as source:
-            return read_request(source.read(MAX_BYTES + 1))
-    except (OSError, ManifestError) as error:
-        cause = error.strerror if isinstance(error, OSError) else error
-        raise UsageError(contexts.printable(f"{'standard input' if file == '-' else file}: {cause}")) from error
+        print("\n".join(map(contexts.printable, _lines(request.pod_sets, fleet))))
+    return _EXIT_STATUSES[fleet.takes_it]
 
 
 def _answer(view: ClusterView, request: FitRequest) -> ClusterFit:
@@ -63,6 +62,7 @@ def _answer(view: ClusterView, request: FitRequest) -> ClusterFit:
         state=view.state.value,
         accepting_work=view.accepting_work,
         tainted=view.tainted,
+        hub_taints=foreign_taints(taint for _, member in view.memberships for taint in member.taints),
         fit=fit(view.cluster_usage, request) if view.cluster_usage else None,
         problem="" if view.cluster_usage else f"We cannot see its nodes: {view.problem.rstrip('.')}.",
     )
@@ -73,27 +73,28 @@ def _as_json(answer: ClusterFit) -> dict[str, Any]:
     return msgspec.to_builtins({name: getattr(answer, name) for name in names})
 
 
-def _lines(workloads: Sequence[PodSet], answers: list[ClusterFit]) -> Iterator[str]:
-    for workload in workloads:
-        asked = nonzero(workload.requests | {"pods": 0})
+def _lines(pod_sets: Sequence[PodSet], fleet: FleetFit) -> Iterator[str]:
+    for each in pod_sets:
+        asked = nonzero(each.requests | {"pods": 0})
         requests = format_amounts(asked) if asked else "a pod with no requests"
-        pods = (
-            f"{requests}, on each node that it selects" if workload.per_node else f"{workload.replicas:,} x {requests}"
-        )
-        yield f"{workload.title} in {workload.namespace}: {pods}"
-    # What is true of the manifest is said once, not for each cluster.
-    said = dict.fromkeys(sentence for workload in workloads for sentence in (*workload.notes, *workload.unknown))
-    yield from said
-    for answer in answers:
+        pods = f"{requests}, on each node that it selects" if each.per_node else f"{each.replicas:,} x {requests}"
+        yield f"{each.title} in {each.namespace}: {pods}"
+    yield from _remarks(fleet.shared)
+    for answer in fleet.results:
         yield ""
         summary = answer.fit.summary if answer.fit else answer.problem
         yield " ".join(filter(None, (f"{_HEADINGS[answer.takes_it]:<8}{answer.cluster}:", answer.mark, summary)))
-        if answer.fit is None:
-            continue
-        details = [text for line in answer.fit.workloads for text in _details(line, several=len(workloads) > 1)]
-        details += [note for note in answer.fit.notes if note not in said]
-        details += [f"Unknown: {sentence}" for sentence in answer.fit.unknown if sentence not in said]
+        lines = answer.fit.workloads if answer.fit else ()
+        details = [text for line in lines for text in _details(line, several=len(pod_sets) > 1)]
+        details += [*preemption_lines(answer.fit), *_remarks(fleet.remarks(answer))]
         yield from (f"{'':<8}{text}" for text in details)
+    if len(fleet.results) > 1:
+        yield from ("", fleet.sentence)
+
+
+def _remarks(remarks: Remarks) -> Iterator[str]:
+    yield from (*remarks.reasons, *remarks.notes)
+    yield from (f"Unknown: {sentence}" for sentence in remarks.unknown)
 
 
 def _details(line: WorkloadFit, *, several: bool) -> Iterator[str]:

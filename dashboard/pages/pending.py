@@ -11,6 +11,7 @@ from dashboard.pages.fit import answers_context, render_busy
 from dashboard.pages.lists import CLUSTER, Column, ListPage, number_column
 from dashboard.services import fit
 from scheduling.models import PendingGroup
+from scheduling.simulator.queries.fleet_fit import FleetFit
 from scheduling.tasks.limits import Busy
 
 _MAX_SHOWN = 10  # Groups on a workload's page.
@@ -82,6 +83,7 @@ def elsewhere(request: HttpRequest, pk: int) -> HttpResponse:
     group = _movable(_groups_of_workload(pk))
     try:
         with fit.simulation(request.user.get_username()) as ask:
-            return render(request, "fit/answers.html", answers_context(request, ask.elsewhere(group) if group else []))
+            fleet = ask.elsewhere(group) if group else FleetFit([])
+            return render(request, "fit/answers.html", answers_context(request, fleet))
     except Busy as busy:
         return render_busy(request, "fit/busy.html", {}, busy)

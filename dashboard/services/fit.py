@@ -2,63 +2,76 @@
 
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from http import HTTPStatus
 
 from django.core.exceptions import ValidationError
+from django.http import HttpRequest
 
 from scheduling.manifests.documents import ManifestError
-from scheduling.manifests.workloads import read_request
+from scheduling.manifests.sources import MAX_SERVER_BYTES, Source, too_large
+from scheduling.manifests.validation.names import DNS_LABEL
+from scheduling.manifests.workloads import read_manifest
 from scheduling.models import Cluster, PendingGroup
+from scheduling.simulator.queries.fleet_fit import FleetFit
 from scheduling.simulator.queries.ranking import ranked
 from scheduling.simulator.request import FitRequest
-from scheduling.simulator.results import ClusterFit
 from scheduling.tasks import ask_fit, limits
 
-LARGE_MANIFEST_BYTES = 128 * 1024
+LARGE_REQUEST_BYTES = 128 * 1024
+MAX_PATTERNS = 100
 # Clients that ignore Retry-After would otherwise ask so fast that refusing them slows the deploy gate.
 _REFUSAL_SECONDS = 0.15
 
 _slots = limits.Slots()
-_reading_large = threading.Lock()  # One takes up to 60 MB while it is read.
+_reading_large = threading.Lock()  # One takes up to 200 MB while it is read.
 
 
 @dataclass(frozen=True, slots=True)
 class Simulation:
-    """One admitted question. Its answers come best first."""
+    """One admitted question."""
 
     user: str
     deadline: float
 
-    def fit_manifest(self, manifest: bytes) -> list[ClusterFit]:
+    @contextmanager
+    def reading(self, request: HttpRequest) -> Iterator[None]:
+        """Decode the body and read the manifest inside. Raises `Busy` if its turn is too long in coming."""
         try:
-            request = self._read(manifest)
-        except ManifestError as error:
-            raise ValidationError({"manifest": str(error)}) from error
+            with ExitStack() as stack:
+                began = time.monotonic()
+                if int(request.META.get("CONTENT_LENGTH") or 0) > LARGE_REQUEST_BYTES:
+                    if not _reading_large.acquire(timeout=limits.PATIENCE_SECONDS):
+                        raise limits.Busy("Schedwatch is busy reading other large manifests.")
+                    stack.callback(_reading_large.release)
+                patience = max(1, limits.PATIENCE_SECONDS - (time.monotonic() - began))
+                with limits.cpu.until(self.deadline, patience):
+                    yield
         except limits.DeadlineExceeded:
-            raise limits.Busy(f"The manifest could not be read within {limits.DEADLINE_SECONDS} s.") from None
-        return self._ask(Cluster.objects.counted().with_status(), request)
+            raise limits.Busy("The manifest could not be read in time.") from None
 
-    def elsewhere(self, group: PendingGroup) -> list[ClusterFit]:
+    def fit(self, request: FitRequest, patterns: Sequence[str] = (), *, every: bool = False) -> FleetFit:
+        """`patterns` choose clusters by name, as `--context` does."""
+        clusters = list(Cluster.objects.counted().with_status())
+        if patterns:
+            chosen = _chosen(patterns)
+            clusters = [each for each in clusters if each.pk in chosen]
+        return self._ask(clusters, request, every=every)
+
+    def elsewhere(self, group: PendingGroup) -> FleetFit:
         """How each other cluster would take one of the group's pods now."""
-        workload = group.why.workload
+        if not (workload := group.why.workload):
+            return FleetFit([])
         own = [group.cluster_id, group.cluster.duplicate_of_id or 0]
         others = Cluster.objects.counted().with_status().exclude(pk__in=own)
-        return self._ask(others, FitRequest((workload,), on_top=True)) if workload else []
+        return self._ask(list(others), FitRequest((workload,), on_top=True))
 
-    def _read(self, manifest: bytes) -> FitRequest:
-        with ExitStack() as stack:
-            if len(manifest) > LARGE_MANIFEST_BYTES:
-                if not _reading_large.acquire(timeout=max(0, self.deadline - time.monotonic())):
-                    raise limits.DeadlineExceeded
-                stack.callback(_reading_large.release)
-            with limits.cpu.until(self.deadline):
-                return read_request(manifest)
-
-    def _ask(self, clusters: Iterable[Cluster], request: FitRequest) -> list[ClusterFit]:
-        return ranked(ask_fit(list(clusters), request, self.user, self.deadline))
+    def _ask(self, clusters: list[Cluster], request: FitRequest, *, every: bool = False) -> FleetFit:
+        bare_hubs = frozenset(each.name for each in clusters if each.is_only_a_hub)
+        return FleetFit(ranked(ask_fit(clusters, request, self.user, self.deadline)), every, bare_hubs)
 
 
 @contextmanager
@@ -75,5 +88,34 @@ def simulation(user: str) -> Iterator[Simulation]:
         _slots.release(user)
 
 
+def read(sources: Sequence[Source], namespace: str = "", *, on_top: bool = False) -> FitRequest:
+    try:
+        if sum(len(source.data) for source in sources) > MAX_SERVER_BYTES:
+            raise ManifestError(too_large(MAX_SERVER_BYTES))
+        return read_manifest(sources, namespace=namespace, on_top=on_top).request
+    except ManifestError as error:
+        raise ValidationError({"manifest": str(error)}) from None
+
+
+def check_namespace(name: str) -> None:
+    if problem := DNS_LABEL.problem(name):
+        raise ValidationError(problem)
+
+
 def busy_status(busy: limits.Busy) -> HTTPStatus:
     return HTTPStatus.TOO_MANY_REQUESTS if busy.own_limit else HTTPStatus.SERVICE_UNAVAILABLE
+
+
+def _chosen(patterns: Sequence[str]) -> set[int]:
+    """A second context stands for the cluster that it leads to."""
+    if len(patterns) > MAX_PATTERNS:
+        raise ValidationError({"clusters": f"Give at most {MAX_PATTERNS} names or patterns."})
+    known = Cluster.objects.filter(removed_at=None).values_list("name", "pk", "duplicate_of")
+    ids = {name: original or pk for name, pk, original in known}
+    chosen = set()
+    for pattern in patterns:
+        names = [pattern] if pattern in ids else [name for name in ids if fnmatchcase(name, pattern)]
+        if not names:
+            raise ValidationError({"clusters": f"No cluster matches {pattern[:100]!r}."})
+        chosen.update(ids[name] for name in names)
+    return chosen

@@ -38,8 +38,12 @@ SESSION_COOKIE_NAME = f"schedwatch_session_{_instance}"
 CSRF_COOKIE_NAME = f"schedwatch_csrf_{_instance}"
 MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"
 
-DATA_UPLOAD_MAX_MEMORY_SIZE = 4 * 1024 * 1024  # A 1 MB manifest is up to three times as long when form-encoded.
-TOO_LARGE_MESSAGE = f"The request is larger than the limit of {DATA_UPLOAD_MAX_MEMORY_SIZE // 2**20} MiB."
+MAX_BODY_BYTES = 4 * 2**20
+# Only a manifest may be larger, and these views decode one at a time. JSON's escapes can double its 16 MiB.
+MANIFEST_BODIES = {("/fit/", "multipart/form-data"), ("/api/v1/fit/", "application/json")}
+DATA_UPLOAD_MAX_MEMORY_SIZE = 40 * 2**20
+DATA_UPLOAD_MAX_NUMBER_FILES = 1_000
+TOO_LARGE_MESSAGE = f"The request is larger than the limit of {MAX_BODY_BYTES >> 20} MiB, or 16 MiB for a manifest."
 REQUESTS_PER_10_SECONDS = 3000  # From one address, which a whole office may share.
 PASSWORD_CHECKS_PER_MINUTE = 30  # From one address. Each costs a good part of a second.
 

@@ -22,7 +22,7 @@ from scheduling.kinds.node import Taint
 from scheduling.models import Event, Node, Override, Reservation
 from scheduling.rules.action_kinds import ACTION_KINDS
 from scheduling.rules.text import first_few, pluralize, sentence
-from scheduling.simulator.results import Cause, Fit, FunnelStep
+from scheduling.simulator.results import Cause, FunnelStep
 
 register = template.Library()
 register.filter("counted", pluralize)
@@ -220,15 +220,6 @@ def owners(reservation: Reservation) -> SafeString:
     ]
     shown = "".join(f"<small>{escape(line)}</small>" for line in lines[:_MAX_NAMES])
     return SafeString(shown + _more(len(lines)))
-
-
-@register.filter
-def brief_reasons(fit: Fit | None) -> list[str]:
-    """The reasons that the summary does not already give, without the workload's name if there is only one."""
-    if fit is None:
-        return []
-    said = f"{fit.workloads[0].workload}: {fit.summary} " if len(fit.workloads) == 1 else ""
-    return [reason.removeprefix(said) for reason in fit.reasons if reason not in fit.summary]
 
 
 @register.filter

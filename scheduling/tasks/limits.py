@@ -6,12 +6,14 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from math import inf
 
 from scheduling.rules.checkpoints import at_checkpoints
 
 MAX_SIMULATIONS = 8  # At once, in each web process and in each worker.
 MAX_PER_USER = 6  # Enough for a pipeline's parallel jobs, and it leaves room for someone else.
 DEADLINE_SECONDS = 10
+PATIENCE_SECONDS = 3  # A manifest that has waited this long to be read is refused, so that its sender can try again.
 RETRY_SECONDS = 5
 # A thread that computes without a break makes every other wait for the interpreter after each query or read.
 _SLICE_SECONDS = 0.015
@@ -55,6 +57,7 @@ class Slots:
 @dataclass(eq=False, slots=True)
 class _Job:
     deadline: float
+    patience: float
     used: float = 0
     since: float = 0
 
@@ -68,9 +71,12 @@ class TimeSlicer:
         self._running: _Job | None = None
 
     @contextmanager
-    def until(self, deadline: float) -> Iterator[None]:
-        """Raises `DeadlineExceeded` from a checkpoint, once `time.monotonic()` has passed the deadline."""
-        job = _Job(deadline)
+    def until(self, deadline: float, patience: float = inf) -> Iterator[None]:
+        """Raises `DeadlineExceeded` from a checkpoint, once `time.monotonic()` has passed the deadline.
+
+        It does so too once the calculation has waited for others for `patience` seconds in all.
+        """
+        job = _Job(deadline, patience)
 
         def take_turns() -> None:
             if (ran := time.monotonic() - job.since) >= _SLICE_SECONDS:
@@ -93,12 +99,14 @@ class TimeSlicer:
         with self._changed:
             self._waiting.append(job)
             self._step_aside(job)
-            left = job.deadline - time.monotonic()
+            began = time.monotonic()
+            left = min(job.deadline - began, job.patience)
             in_time = left > 0 and self._changed.wait_for(is_next, left)
             self._waiting.remove(job)
             if not in_time:
                 raise DeadlineExceeded
             self._running, job.since = job, time.monotonic()
+            job.patience -= job.since - began
 
     def _step_aside(self, job: _Job) -> None:
         if self._running is job:

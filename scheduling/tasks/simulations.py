@@ -11,7 +11,9 @@ from uuid import uuid4
 import msgspec
 from celery import states
 
-from scheduling.models import Cluster, Worker
+from scheduling.kinds.member import foreign_taints
+from scheduling.kinds.node import Taint
+from scheduling.models import Cluster, Member, Worker
 from scheduling.polling import ClusterSession
 from scheduling.rules.checkpoints import checkpoint
 from scheduling.rules.matching import NO_CONTEXT
@@ -67,6 +69,9 @@ def ask_fit(clusters: Sequence[Cluster], request: FitRequest, user: str, deadlin
         for worker, ids in by_worker.items()
     }
     answers = _gather(questions, deadline + _REPLY_SECONDS)
+    hub_taints = defaultdict(list)
+    for pk, taints in Member.objects.filter(hub__has_context=True).values_list("cluster", "taints"):
+        hub_taints[pk] += [Taint(**each) for each in taints]
     results = []
     for cluster in clusters:
         answer = answers.get(cluster.pk, "No worker answered for it in time." if cluster.has_context else NO_CONTEXT)
@@ -76,6 +81,7 @@ def ask_fit(clusters: Sequence[Cluster], request: FitRequest, user: str, deadlin
                 state=cluster.state,
                 accepting_work=cluster.accepting_work,
                 tainted=cluster.tainted,
+                hub_taints=foreign_taints(hub_taints[cluster.pk]),
                 fit=None if isinstance(answer, str) else answer,
                 problem=answer if isinstance(answer, str) else "",
             )

@@ -115,13 +115,28 @@ def test_text_stays_text(cluster, ask):
     cluster.api.create(make.node("a"))
     contexts = [Context(cluster, name="[bold]east")]
 
-    answered = ask(contexts, deployment(nasty, nodeSelector={nasty: nasty}))
+    answered = ask(contexts, [deployment(), make.manifest("example.com/v1", "Thing", nasty)])
     refused = ask(contexts, deployment(requests={nasty: "1"}))
 
     assert "[bold]east" in answered.stdout
     for text in (answered.stdout, refused.stderr):
         assert r"\x1b[2J\n[red]\u202e" in text
         assert all(line.isprintable() for line in text.split("\n"))
+
+
+def test_all_needs_every_chosen_cluster_but_no_bare_hub(cluster, other_cluster, hub, ask):
+    cluster.api.create(make.node("large"))
+    other_cluster.api.create(make.node("small", cpu="1"))
+    hub.api.create(make.member("karmada", "far-away"))
+    fleet = [cluster, other_cluster, hub]
+
+    one_says_no = ask(fleet, CHART, "--all", "--json")
+    chosen = ask(fleet, CHART, "--all", "--context", "cluster", "--context", "hub")
+    one_is_unseen = ask([cluster, hub], CHART, "--all")
+
+    assert (one_says_no.returncode, json.loads(one_says_no.stdout)["takes_it"]) == (1, False)
+    assert (chosen.returncode, one_is_unseen.returncode) == (0, 3)
+    assert chosen.stdout.endswith("1 of 1 cluster would take it. A hub without nodes is not counted: hub.\n")
 
 
 def test_a_broken_kubeconfig_may_hide_the_cluster_that_has_room(cluster, ask, tmp_path):

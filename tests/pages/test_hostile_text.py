@@ -5,6 +5,7 @@ from django.urls import reverse
 from dashboard.pages.context import console_of
 from dashboard.pages.fit import answers_context
 from scheduling.models import Cluster, Worker
+from scheduling.simulator.queries.fleet_fit import FleetFit
 from scheduling.simulator.results import Cause, ClusterFit, Diagnosis, Fit, NearMiss, WorkloadFit
 from tests.pages import seed
 from tests.pages.reading import csv_rows
@@ -37,8 +38,10 @@ def test_text_in_a_fit_answer_stays_text(rf, db):
     found = Fit(**counts, fits=None, nodes=(), summary=HOSTILE, reasons=(), workloads=(workload,), notes=(HOSTILE,))
     answer = ClusterFit(cluster=cluster.name, state="ready", accepting_work=True, fit=found, problem=HOSTILE)
     request = rf.get("/")
-    html = render_to_string("fit/answers.html", answers_context(request, [answer]) | {"console": console_of(request)})
-    assert (html.count("<marquee"), html.count("&lt;marquee")) == (0, 9)
+    html = render_to_string(
+        "fit/answers.html", answers_context(request, FleetFit([answer])) | {"console": console_of(request)}
+    )
+    assert (html.count("<marquee"), html.count("&lt;marquee")) == (0, 10)
 
 
 @pytest.mark.parametrize("formula", ["=1+1", "+1+1", "-1+1", "@SUM(A1)", " =1+1", "\t=1+1", "\r=1+1", "\n=1+1"])

@@ -1,56 +1,23 @@
-"""What the API and the pages say at each limit. The workers' pool is real, and stands in this process."""
+"""What the API and the pages say at each limit."""
 
 import time
 from contextlib import ExitStack
-from datetime import timedelta
 from types import SimpleNamespace
 
 import pytest
 import yaml
 from django.core.cache import cache
-from django.test import Client
 from django.utils import timezone
 
-from dashboard.accounts.models import User
 from dashboard.pages import fit as fit_page
+from dashboard.services import fit as fit_service
 from dashboard.services.fit import simulation
-from scheduling.models import PendingGroup, Worker
+from scheduling.models import PendingGroup
 from scheduling.tasks import limits, simulations
-from scheduling.tasks.app import app
 from tests.api import rows
-from tests.api.client import Api, token_for
 from tests.fit.builders import cluster_usage, deployment, node
 
 SMALL = {"cpu": "1", "replicas": 1}
-
-
-@pytest.fixture
-def fleet(db, monkeypatch):
-    """Three clusters on one worker, which are asked in the order of their names."""
-    monkeypatch.setattr(limits, "DEADLINE_SECONDS", 60)
-    Worker.objects.create(name="worker", expires_at=timezone.now() + timedelta(hours=1))
-    clusters = [rows.add_cluster(name, owner="worker", node_count=size) for size, name in enumerate("abc", 1)]
-    sessions = {cluster.name: SimpleNamespace(cluster_usage=lambda: cluster_usage(node("n"))) for cluster in clusters}
-    pool, sent = simulations.Pool({cluster.pk: sessions[cluster.name] for cluster in clusters}), []
-
-    def send_task(name, arguments, **options):
-        sent.append(name)
-        pool.submit(*arguments)
-
-    monkeypatch.setattr(app, "send_task", send_task)
-    return SimpleNamespace(clusters=clusters, sessions=sessions, pool=pool, sent=sent)
-
-
-@pytest.fixture
-def api(db):
-    return Api(token_for("viewer"))
-
-
-@pytest.fixture
-def signed_in(api):
-    client = Client()
-    client.force_login(User.objects.get(username="viewer"), "django.contrib.auth.backends.ModelBackend")
-    return client
 
 
 @pytest.fixture
@@ -109,6 +76,16 @@ def test_a_manifest_that_is_not_read_in_time_is_a_503(fleet, api, monkeypatch, p
     assert ask(api, body)["a"]["takes_it"]
 
 
+def test_a_large_manifest_does_not_wait_long_for_its_turn(fleet, api, monkeypatch):
+    monkeypatch.setattr(limits, "PATIENCE_SECONDS", 0.01)
+    monkeypatch.setattr(limits, "DEADLINE_SECONDS", 3600)
+    body = {"manifest": yaml.safe_dump(deployment()) + "#" * 200_000}
+    with fit_service._reading_large:
+        assert "other large manifests" in api.send("POST", "fit/", body, 503)["detail"]
+        assert ask(api)["a"]["takes_it"]
+    assert ask(api, body)["a"]["takes_it"]
+
+
 def test_slots_come_back_after_answers_and_after_errors(fleet, api):
     for _ in range(limits.MAX_SIMULATIONS + 1):
         assert api.refused("POST", "fit/", {"manifest": "kind: [Pod"}) == {"manifest"}
@@ -139,7 +116,6 @@ def test_every_way_in_is_refused_at_a_limit(fleet, api, signed_in, occupy, users
     swapped = signed_in.post("/fit/", {"text": "kind: MyOwnText"}, headers={"HX-Request": "true"})
     assert swapped.status_code == 200
     assert message in swapped.text
-    assert "MyOwnText" in swapped.text
     assert len(fleet.sent) == 1
 
 

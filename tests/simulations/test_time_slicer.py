@@ -48,6 +48,12 @@ def test_the_deadline_ends_a_calculation_and_gives_its_turn_back():
         checkpoint()
 
 
+def test_patience_ends_the_wait_for_a_turn():
+    slicer, later = TimeSlicer(), time.monotonic() + HOUR
+    with slicer.until(later), pytest.raises(DeadlineExceeded), slicer.until(later, patience=0.05):
+        pytest.fail("It ran beside another.")
+
+
 def test_the_deadline_ends_the_wait_for_a_turn():
     slicer = TimeSlicer()
     with slicer.until(time.monotonic() + HOUR), pytest.raises(DeadlineExceeded), slicer.until(time.monotonic() + 0.05):

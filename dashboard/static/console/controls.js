@@ -35,18 +35,40 @@
     dialog.querySelector("[aria-invalid]")?.focus();
   });
 
+  const FAILURES = {
+    403: "You may not do this, or your session changed. Reload the page.",
+    404: "It is no longer there.",
+    413: "This is too large for the server, or for a proxy in front of it. For a large manifest, use `schedwatch fit`.",
+  };
+  const failureNote = (text) => {
+    const note = document.getElementById("failure").content.firstElementChild.cloneNode(true);
+    note.querySelector("span").textContent = text;
+    return note;
+  };
+
+  // The answer to an earlier question must not pass for this one's.
+  const showInstead = (answer, note) => {
+    answer.replaceChildren(note);
+    answer.scrollIntoView({ block: "nearest" });
+  };
+  // The server would hang up on a very large upload, and the browser could not say why.
+  on("htmx:beforeRequest", "form[data-max-bytes]", (form, event) => {
+    if (new Blob([form.text.value, ...form.uploads.files]).size <= form.dataset.maxBytes) return;
+    event.preventDefault();
+    showInstead(event.detail.target, failureNote(form.dataset.tooLarge));
+  });
+
   // A request that failed must not look like one that is still on its way.
   for (const type of ["htmx:sendError", "htmx:timeout", "htmx:responseError"]) {
     document.addEventListener(type, ({ detail }) => {
       const status = detail.xhr.status;
-      const note = document.getElementById("failure").content.firstElementChild.cloneNode(true);
-      note.querySelector("span").textContent =
-        { 403: "You may not do this, or your session changed. Reload the page.", 404: "It is no longer there." }[status] ??
-        `${status ? `The server answered ${status}` : "The server did not answer"}. Look at the history before you try again.`;
+      const cause = status ? `The server answered ${status}` : "The server did not answer";
+      const note = failureNote(FAILURES[status] ?? `${cause}. Look at the history before you try again.`);
       if (detail.elt === dialog) dialog.replaceChildren(document.getElementById("bare-dialog").content.cloneNode(true));
       const place = detail.target.closest("dialog")?.querySelector(".dialog-body") ?? detail.target;
       place.querySelector(".failure")?.remove();
-      place.prepend(note);
+      if (place.id === "answer") showInstead(place, note);
+      else place.prepend(note);
       if (detail.elt === dialog) dialog.showModal();
     });
   }
