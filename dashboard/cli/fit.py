@@ -3,23 +3,29 @@
 import argparse
 import json
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import msgspec
 
 from dashboard.cli import contexts, manifest_files
+from scheduling.dry_run import with_dry_runs
 from scheduling.kinds.common.quantities import format_amounts, nonzero
 from scheduling.kinds.member import foreign_taints
+from scheduling.kube.config.kubeconfig import Context
+from scheduling.manifests.workloads import Manifest
 from scheduling.one_off_poll import ClusterView, poll_fleet
 from scheduling.rules.text import join_and
+from scheduling.rules.usage import ClusterUsage
 from scheduling.simulator.podset import PodSet
 from scheduling.simulator.queries.fit import fit
 from scheduling.simulator.queries.fleet_fit import FleetFit, Remarks, preemption_lines
 from scheduling.simulator.queries.ranking import ranked
 from scheduling.simulator.request import FitRequest
-from scheduling.simulator.results import ClusterFit, WorkloadFit
+from scheduling.simulator.results import ClusterFit, Fit, WorkloadFit
 
 _EXIT_STATUSES = {True: 0, False: 1, None: 3}  # 2 is bad input.
+_DRY_RUNS_AT_ONCE = 16
 _HEADINGS = {True: "YES", False: "NO", None: "UNKNOWN"}
 
 
@@ -28,6 +34,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--all", action="store_true", help="exit with 0 only if every chosen cluster takes it")
     parser.add_argument(
         "--on-top", action="store_true", help="ask for room beside a workload's running pods, and not for its rollout"
+    )
+    parser.add_argument(
+        "--server-dry-run",
+        action="store_true",
+        help="ask each API server what it would do with the pods; this needs the right to create them",
     )
     contexts.add_arguments(parser)
     contexts.add_timeout(parser, default=20)
@@ -39,31 +50,44 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    request = manifest_files.read(args, on_top=args.on_top).request
+    manifest = manifest_files.read(args, on_top=args.on_top)
     chosen, whole = contexts.choose(args)
     with contexts.progress(len(chosen)) as advance:
         views = [view for view in poll_fleet(chosen, args.timeout, advance) if view.duplicate_of is None]
     if args.all and args.context:  # A hub also tells of members that were not chosen.
         names = {context.name for context in chosen}
         views = [view for view in views if view.name in names]
-    answers = ranked(_answer(view, request) for view in views)
+    usages = {view.name: view.cluster_usage for view in views if view.cluster_usage}
+    requests = _dry_runs(chosen, usages, manifest) if args.server_dry_run else dict.fromkeys(usages, manifest.request)
+    fits = {name: fit(usage, requests[name]) for name, usage in usages.items()}
+    answers = ranked(_answer(view, fits.get(view.name)) for view in views)
     bare_hubs = frozenset(view.name for view in views if view.is_only_a_hub)
     fleet = FleetFit(answers, every=args.all, bare_hubs=bare_hubs, complete=whole)
     if args.json:
         print(json.dumps({"takes_it": fleet.takes_it, "results": [_as_json(answer) for answer in answers]}, indent=2))
     else:
-        print("\n".join(map(contexts.printable, _lines(request.pod_sets, fleet))))
+        print("\n".join(map(contexts.printable, _lines(manifest.request.pod_sets, fleet))))
     return _EXIT_STATUSES[fleet.takes_it]
 
 
-def _answer(view: ClusterView, request: FitRequest) -> ClusterFit:
+def _dry_runs(chosen: list[Context], usages: dict[str, ClusterUsage], manifest: Manifest) -> dict[str, FitRequest]:
+    with ThreadPoolExecutor(_DRY_RUNS_AT_ONCE) as pool:
+        asked = {
+            each.name: pool.submit(with_dry_runs, each, usages[each.name], manifest)
+            for each in chosen
+            if each.name in usages
+        }
+    return {name: answer.result() for name, answer in asked.items()}
+
+
+def _answer(view: ClusterView, found: Fit | None) -> ClusterFit:
     return ClusterFit(
         cluster=view.name,
         state=view.state.value,
         accepting_work=view.accepting_work,
         tainted=view.tainted,
         hub_taints=foreign_taints(taint for _, member in view.memberships for taint in member.taints),
-        fit=fit(view.cluster_usage, request) if view.cluster_usage else None,
+        fit=found,
         problem="" if view.cluster_usage else f"We cannot see its nodes: {view.problem.rstrip('.')}.",
     )
 

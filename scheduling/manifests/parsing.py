@@ -257,7 +257,7 @@ class Parser:
                     level += 1
                     if level > MAX_NESTING:
                         raise self._error(
-                            event.start_mark, f"nesting is deeper than the limit of {MAX_NESTING:,} levels."
+                            event.start_mark, f"nesting is deeper than the limit of {MAX_NESTING} levels."
                         )
             if level == depth:
                 return
@@ -274,6 +274,8 @@ class Parser:
 
     def _syntax_error(self, error: yaml.MarkedYAMLError, data: bytes) -> ManifestError:
         mark: Any = error.problem_mark or error.context_mark
+        if "nesting depth" in str(error.problem):  # Some builds of libyaml look ahead, and have a limit of their own.
+            return self._error(mark, f"nesting is deeper than the limit of {MAX_NESTING} levels.")
         began = error.context_mark and f" ({error.context} from line {self._first_line + error.context_mark.line})"
         # What is hard to see, or comes along when text is copied from a web page.
         near = b"".join(islice(BytesIO(data), max(0, mark.line - 1), mark.line + 1))

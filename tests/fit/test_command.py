@@ -139,6 +139,16 @@ def test_all_needs_every_chosen_cluster_but_no_bare_hub(cluster, other_cluster, 
     assert chosen.stdout.endswith("1 of 1 cluster would take it. A hub without nodes is not counted: hub.\n")
 
 
+def test_a_server_dry_run_is_asked_for_and_stores_nothing(cluster, ask):
+    cluster.api.create(make.node("large"))
+
+    done = ask([cluster], deployment(), "--server-dry-run")
+
+    assert done.returncode == 0
+    assert [each.uri.count("dryRun=All") for each in cluster.writes()] == [1, 1]
+    assert cluster.api.items("/api/v1/pods") == cluster.api.items("/apis/apps/v1/deployments") == []
+
+
 def test_a_broken_kubeconfig_may_hide_the_cluster_that_has_room(cluster, ask, tmp_path):
     (tmp_path / "broken").write_text("{")
 

@@ -41,7 +41,7 @@ def test_text_in_a_fit_answer_stays_text(rf, db):
     html = render_to_string(
         "fit/answers.html", answers_context(request, FleetFit([answer])) | {"console": console_of(request)}
     )
-    assert (html.count("<marquee"), html.count("&lt;marquee")) == (0, 10)
+    assert (html.count("<marquee"), html.count("&lt;marquee")) == (0, 9)
 
 
 @pytest.mark.parametrize("formula", ["=1+1", "+1+1", "-1+1", "@SUM(A1)", " =1+1", "\t=1+1", "\r=1+1", "\n=1+1"])

@@ -1,5 +1,6 @@
 """Why pods are pending, and where a workload would fit."""
 
+import re
 from collections.abc import Mapping
 from io import BytesIO
 from typing import IO, Any
@@ -91,7 +92,9 @@ class FitParser(ObjectParser):
 
 class ManifestField(serializers.CharField):
     def run_validators(self, value: Any) -> None:
-        """CharField's own would take a second over a large chart, and the parser refuses the same characters."""
+        """CharField's own check of each character would take a second over a large chart."""
+        if "\0" in value or (not value.isascii() and re.search(r"[\ud800-\udfff]", value)):
+            raise serializers.ValidationError("Null characters and lone surrogates are not allowed.")
 
 
 class FitQuestionSerializer(serializers.Serializer[Any]):
@@ -158,7 +161,7 @@ class FitView(Endpoint):
 
 def _question(body: dict[str, Any]) -> FitRequest:
     if "manifest" in body:
-        data, on_top = body.pop("manifest").encode(errors="surrogatepass"), body.get("on_top", False)
+        data, on_top = body.pop("manifest").encode(), body.get("on_top", False)
     else:
         data, on_top = simple_manifest(**{name: body[name] for name in body.keys() & _SIZE}), True
     return read([Source(data)], body.get("namespace", ""), on_top=on_top)
@@ -183,6 +186,9 @@ class PendingSerializer(ObservedSerializer):
     suggestion = _explained("suggestion", Suggestion | None)
     unknown = _explained("unknown", list[str], "What we did not check.")
     autoscaler = _explained("autoscaler", str, "Its name, if one may add nodes.")
+    preemption = TypedField(
+        str, source="explanation.preemption", default="", help_text="Whether evicting other pods would make room."
+    )
     scale_up = TypedField(
         str, source="explanation.scale_up", default="", help_text="Whether it could add a node that takes these pods."
     )
@@ -192,7 +198,7 @@ class PendingSerializer(ObservedSerializer):
         fields = read_only_fields = (
             *("id", "cluster", "namespace", "name", "stage", "cause", "sentence", "count", "oldest", "pods"),
             *("requests", "message", "scheduler_message", "node_count", "funnel", "nearest", "suggestion", "unknown"),
-            *("autoscaler", "scale_up", "observed_at", "stale"),
+            *("autoscaler", "scale_up", "preemption", "observed_at", "stale"),
         )
 
 

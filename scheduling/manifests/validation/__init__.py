@@ -6,6 +6,7 @@ from itertools import islice
 
 from scheduling.manifests.contents import ManifestObject
 from scheduling.manifests.documents import Field
+from scheduling.manifests.templates import template_of
 from scheduling.manifests.validation.controllers import check_controller, check_cron_job
 from scheduling.manifests.validation.fields import check_fields, quantity, require
 from scheduling.manifests.validation.names import DNS_LABEL, DNS_SUBDOMAIN, check_metadata
@@ -38,7 +39,7 @@ def check_workload(item: ManifestObject) -> tuple[Objection, ...]:
     if kind != "Rollout":
         check_fields(field, OBJECTS[kind], newer)
     spec = field["spec"]["jobTemplate"]["spec"] if kind == "CronJob" else field["spec"]
-    template = field if kind == "Pod" else item.referenced_template or spec["template"]
+    template = template_of(item)
     if kind == "Rollout":
         check_fields(field["metadata"], METADATA, newer)
         check_fields(template, TEMPLATE, newer)
