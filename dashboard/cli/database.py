@@ -57,6 +57,10 @@ def _limit_idle_transactions(connection: BaseDatabaseWrapper, **signal: Any) -> 
 
 def _execute_with_idle_limit(execute: Callable[..., Any], sql: str, params: Any, many: bool, context: Any) -> Any:
     """Set in each transaction: PgBouncer refuses it as a startup option, and may pass a session on to others."""
+    if many:
+        # psycopg would send them as a pipeline, and a session that stops half way through one never counts as idle.
+        script = ";".join(context["connection"].ops.compose_sql(sql, row) for row in params)
+        return context["cursor"].execute(script) if script else None
     session = context["cursor"].connection
     if not session.autocommit and session.info.transaction_status == TransactionStatus.IDLE:
         execute("SET LOCAL idle_in_transaction_session_timeout = '5s'", None, False, context)

@@ -1,5 +1,9 @@
+import sys
+
+import psycopg
 import pytest
 
+from dashboard.demo.processes import Child
 from tests.scale.stack import PATIENCE, STEADY_POLL_SECONDS
 from tests.support.product import environment, schedwatch
 from tests.support.services import PgBouncer
@@ -45,3 +49,35 @@ def test_a_service_may_not_idle_in_a_transaction_but_a_slow_command_may(route, m
         return len(found) >= len(WRITERS) and found
 
     assert eventually(limits, PATIENCE) == {("web", "5s"), ("worker", "5s"), ("beat", "5s"), ("a command", "0")}
+
+
+FREEZE_IN_A_BATCH = """
+import os, signal
+from django.db import connection, transaction
+from dashboard.cli.database import open_shared_database
+
+def rows():
+    yield from [[1], [2], [3]]
+    print("frozen", flush=True)
+    os.kill(os.getpid(), signal.SIGSTOP)
+
+open_shared_database()
+connection.close()
+with transaction.atomic(), connection.cursor() as cursor:
+    cursor.execute("LOCK TABLE batch")
+    cursor.executemany("INSERT INTO batch VALUES (%s)", rows())
+"""
+
+
+def test_a_service_that_freezes_in_a_batch_of_writes_loses_its_locks(_prepared_database, postgres, tmp_path):
+    url = postgres.new_database(like=_prepared_database[0])
+    env = environment(tmp_path, DATABASE_URL=url) | {"DJANGO_SETTINGS_MODULE": "dashboard.settings"}
+    with psycopg.connect(url, autocommit=True) as other:
+        other.execute("CREATE TABLE batch (number int)")
+        service = Child([sys.executable, "-c", FREEZE_IN_A_BATCH], log=tmp_path / "log", env=env)
+        try:
+            service.wait_until(lambda: "frozen" in service.output())
+            other.execute(f"SET lock_timeout = '{PATIENCE}s'")
+            assert other.execute("SELECT * FROM batch").fetchall() == []
+        finally:
+            service.kill()
