@@ -90,10 +90,6 @@ class QuotaLedger:
     def invalidate(self) -> None:
         pass
 
-    def limits(self, pod_set: PodSet) -> bool:
-        """Whether any quota counts these pods or their claims."""
-        return bool(self._charge_for(pod_set, pod_set.replicas or 1, 0))
-
     def allowed(self, pod_set: PodSet, wanted: int, first: int = 0) -> int:
         """How many of the wanted pods may be created."""
         if not self.shortfalls(pod_set, wanted, first):
