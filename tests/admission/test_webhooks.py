@@ -96,6 +96,12 @@ def test_a_webhook_that_comes_with_the_manifest_may_be_up_in_time():
     assert verdict(admitted([hook()], deployment(), hook())) == "webhook"
 
 
+def test_a_manifest_may_repair_a_webhook():
+    moved = hook(clientConfig={"url": "https://new.example/"})
+
+    assert verdict(admitted([namespace(), hook(**URL), *failure()], deployment(), moved)) is None
+
+
 def test_events_that_are_yet_to_be_read_leave_a_yes_but_a_failed_read_does_not():
     unread = {"create_failures": None}
 

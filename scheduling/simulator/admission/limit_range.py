@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from scheduling.kinds.common.podspec import Container, PodSpec
 from scheduling.kinds.common.quantities import Quantities, exact
 from scheduling.kinds.limit_range import LIMIT_RANGES, Limit, LimitRange
+from scheduling.rules.checkpoints import checkpoint
 from scheduling.rules.text import first_few
 from scheduling.simulator.admission.base import Admission, Fix
 from scheduling.simulator.admission.claims import missing_claims
@@ -54,6 +55,7 @@ def validate(admission: Admission) -> None:
     _check_defaulted(admission)
     for each in ranges:
         for limit in each.limits:
+            checkpoint()
             for subject, requests, limits in _subjects(admission, limit.type):
                 if breach := next(_breaches(limit, requests, limits), None):
                     rule = f"requires {breach.rule} for each {limit.type}"
@@ -72,6 +74,7 @@ def _with_defaults(spec: PodSpec, ranges: list[LimitRange]) -> PodSpec:
     requests: Quantities = {}
     limits: Quantities = {}
     for each in reversed(ranges):
+        checkpoint()
         requests, limits = requests | each.default_requests, limits | each.default_limits
     return with_containers(spec, lambda own: with_resources(own, requests | requests_of(own), limits | limits_of(own)))
 

@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from scheduling.kinds.admission_policy import PolicyScope
 from scheduling.kinds.common.podspec import Labels
 from scheduling.kinds.webhook_configuration import Webhook
+from scheduling.rules.checkpoints import checkpoint
 from scheduling.rules.selectors import flattened, matches
 from scheduling.simulator.admission.base import Admission
 from scheduling.simulator.admission.claims import missing_claims
 
 
 def matched_resources(admission: Admission, scope: Webhook | PolicyScope) -> set[str]:
+    checkpoint()
     if not matches(flattened(scope.namespace_selector), admission.state.namespace_labels(admission.pod_set.namespace)):
         return set()
     selector = flattened(scope.object_selector)

@@ -11,6 +11,7 @@ from scheduling.kinds.common.quantities import total
 from scheduling.kinds.persistent_volume_claim import CLAIMS
 from scheduling.kinds.pod import PODS, Pod
 from scheduling.kinds.resource_quota import RESOURCE_QUOTAS, ResourceQuota
+from scheduling.rules.checkpoints import checkpoint
 from scheduling.rules.text import join_and
 from scheduling.simulator.admission.base import ByNamespace
 from scheduling.simulator.admission.claims import missing_claims
@@ -195,6 +196,7 @@ class QuotaLedger:
         """What the cached pods and claims use. The quota controller will find that for a quota that is new."""
         key = quota.namespace, quota.name
         if key not in self._counted:
+            checkpoint()
             specs = map(full_spec, self._objects.of(PODS, quota.namespace))
             claims = () if quota.scopes else self._objects.of(CLAIMS, quota.namespace)
             usages = [pod_usage(spec) for spec in specs if covers(quota, spec)]

@@ -3,6 +3,7 @@
 from scheduling.kinds.common.podspec import Container
 from scheduling.kinds.pod import PODS
 from scheduling.kinds.resource_quota import RESOURCE_QUOTAS, ResourceQuota
+from scheduling.rules.checkpoints import checkpoint
 from scheduling.rules.text import first_few, join_and
 from scheduling.simulator.admission.base import Admission, Fix
 from scheduling.simulator.admission.quota_usage import covers, workload_usage
@@ -23,6 +24,7 @@ def validate(admission: Admission) -> None:
     spec = admission.spec
     quotas = sorted(admission.in_namespace(RESOURCE_QUOTAS), key=lambda each: each.name)
     for quota in quotas:
+        checkpoint()
         if covers(quota, spec) and not (requests_of(spec) or limits_of(spec)):
             _check_stated(admission, quota)
         _check_counted(admission, quota)

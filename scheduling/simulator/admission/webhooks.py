@@ -53,7 +53,9 @@ def _check_calls(
         repaired = failing.last_admitted(snapshot.pods.values(), max([failing.configuration.changed, *changes]))
         if current := [each.failure for each in failing.refused if each.failure.last_seen >= repaired]:
             here = any(each.namespace == admission.pod_set.namespace for each in current)
-            _down(admission, webhook, "calls to it fail", sure=here or not webhook.has_match_conditions)
+            # A change that the manifest makes to it may be the repair.
+            sure = (here or not webhook.has_match_conditions) and not failing.configuration.only_in_manifest
+            _down(admission, webhook, "calls to it fail", sure=sure)
 
 
 def _check_service(admission: Admission, configuration: WebhookConfiguration, webhook: Webhook) -> None:
