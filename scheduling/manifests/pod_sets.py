@@ -37,6 +37,13 @@ class BundledStorage:
             selector=spec["selector"].read(LabelSelector, LabelSelector()) if spec["selector"] else None,
         )
 
+    def rivals(self, namespace: str, own: tuple[NewClaim, ...]) -> tuple[NewClaim, ...]:
+        names = {claim.name for claim in own}
+        others = [
+            (name, field) for (where, name), field in self.claims.items() if where == namespace and name not in names
+        ]
+        return tuple(self.claim(name, field["spec"], per_replica=False) for name, field in others) if own else ()
+
 
 def read_pod_set(item: ManifestObject, storage: BundledStorage) -> PodSet:
     outer = item.field["spec"]["jobTemplate"]["spec"] if item.kind == "CronJob" else item.field["spec"]
@@ -81,6 +88,7 @@ def read_pod_set(item: ManifestObject, storage: BundledStorage) -> PodSet:
         spec=spec,
         template=read_template(item, template),
         new_claims=new_claims,
+        rival_claims=storage.rivals(item.namespace, new_claims),
         notes=tuple(notes),
         completions=controllers.count(outer["completions"], 0) if outer["completions"] else None,
         revision=controllers.revision(item),

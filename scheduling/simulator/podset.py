@@ -75,6 +75,7 @@ class PodSet(Struct, frozen=True, kw_only=True):
     spec: PodSpec = PodSpec()
     template: Template | None = None  # None for a cluster's pod.
     new_claims: tuple[NewClaim, ...] = ()
+    rival_claims: tuple[NewClaim, ...] = ()  # The manifest's others in its namespace, which draw on the same quotas.
     notes: tuple[str, ...] = ()  # How the manifest was read.
     unknown: tuple[str, ...] = ()  # What it asks for that we cannot see.
     objections: tuple[Objection, ...] = ()

@@ -29,9 +29,11 @@ def test_it_turns_a_yes(objects, manifest, replicas, cause):
     assert (answer.fits, answer.replicas, answer.workloads[0].stopped_by.cause) == (False, replicas, cause)
 
 
-def test_a_claim_that_no_workload_uses_takes_its_share_of_a_quota():
+@pytest.mark.parametrize(("hard", "fits"), [("20Gi", True), ("19Gi", None)])
+def test_a_claim_that_no_workload_uses_may_take_the_quota_first(hard, fits):
+    volume = make.volume("v") | {"status": {"phase": "Available"}}
     manifests = make.claim("spare"), make.claim("used"), deployment(claims=["used"])
 
-    answer = fit(usage_of(quota({"requests.storage": "15Gi"}, {})), request(*manifests))
+    answer = fit(usage_of(quota({"requests.storage": hard}, {}), volume), request(*manifests))
 
-    assert answer.fits is not True
+    assert answer.fits is fits

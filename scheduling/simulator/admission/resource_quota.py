@@ -1,11 +1,14 @@
 """ResourceQuota's demand that containers state what it limits. `quota_ledger` does the counting."""
 
+from msgspec.structs import replace
+
 from scheduling.kinds.common.podspec import Container
 from scheduling.kinds.pod import PODS
 from scheduling.kinds.resource_quota import RESOURCE_QUOTAS, ResourceQuota
 from scheduling.rules.checkpoints import checkpoint
 from scheduling.rules.text import first_few, join_and
 from scheduling.simulator.admission.base import Admission, Fix
+from scheduling.simulator.admission.quota_ledger import QuotaLedger
 from scheduling.simulator.admission.quota_usage import covers, workload_usage
 from scheduling.simulator.admission.resources import (
     all_containers,
@@ -28,6 +31,7 @@ def validate(admission: Admission) -> None:
         if covers(quota, spec) and not (requests_of(spec) or limits_of(spec)):
             _check_stated(admission, quota)
         _check_counted(admission, quota)
+    _check_rival_claims(admission)
     _check_critical(admission, quotas)
 
 
@@ -63,6 +67,20 @@ def _check_counted(admission: Admission, quota: ResourceQuota) -> None:
     counts = {"count/pods", *workload_usage(admission.pod_set.kind, exists=False, new_revision=True)}
     if (unknown := counts & (quota.hard.keys() - quota.used.keys())) and admission.in_namespace(PODS):
         sentence = f"The ResourceQuota {quota.name} has not counted {first_few(unknown)} yet, and we cannot."
+        admission.caveat(sentence, voids_yes=True)
+
+
+def _check_rival_claims(admission: Admission) -> None:
+    """The ledger charges only the claims that pods use, but applying the manifest creates all of them."""
+    pod_set, ledger = admission.pod_set, admission.state.extension(QuotaLedger)
+    if not pod_set.rival_claims:
+        return
+    count, together = pod_set.replicas or 1, replace(pod_set, new_claims=pod_set.new_claims + pod_set.rival_claims)
+    alone = {(each.quota, each.resource) for each in ledger.shortfalls(pod_set, count)}
+    if short := {each.quota for each in ledger.shortfalls(together, count) if (each.quota, each.resource) not in alone}:
+        sentence = (
+            f"The manifest's claims together exceed the ResourceQuota {first_few(short)}, so some are not created."
+        )
         admission.caveat(sentence, voids_yes=True)
 
 

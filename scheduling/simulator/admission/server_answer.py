@@ -23,7 +23,9 @@ def validate(admission: Admission, dry_run: DryRun) -> None:
         case "over_quota" if not dry_run.outdated and not _is_over_quota(admission):
             admission.caveat(f"The API server finds {title} over a quota, though we do not.", voids_yes=True)
         case "over_quota":
-            admission.caveat(f"A quota stopped the dry run of {title}, so we did not see what webhooks add to its pods.")
+            admission.caveat(
+                f"A quota stopped the dry run of {title}, so we did not see what webhooks add to its pods."
+            )
         case _ if dry_run.outdated:
             admission.notes.append("The dry run did not see the manifest's other objects, so those are modelled.")
 
