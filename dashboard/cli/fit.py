@@ -20,7 +20,7 @@ from scheduling.rules.usage import ClusterUsage
 from scheduling.simulator.podset import PodSet
 from scheduling.simulator.queries.fit import fit
 from scheduling.simulator.queries.fleet_fit import FleetFit, Remarks, preemption_lines
-from scheduling.simulator.queries.ranking import ranked
+from scheduling.simulator.queries.ranking import MAX_ADVISED, ranked, worth_advice
 from scheduling.simulator.request import FitRequest
 from scheduling.simulator.results import ClusterFit, Fit, WorkloadFit
 
@@ -59,7 +59,10 @@ def run(args: argparse.Namespace) -> int:
         views = [view for view in views if view.name in names]
     usages = {view.name: view.cluster_usage for view in views if view.cluster_usage}
     requests = _dry_runs(chosen, usages, manifest) if args.server_dry_run else dict.fromkeys(usages, manifest.request)
-    fits = {name: fit(usage, requests[name]) for name, usage in usages.items()}
+    few = len(usages) <= MAX_ADVISED
+    fits = {name: fit(usage, requests[name], advise=few) for name, usage in usages.items()}
+    if not few:
+        fits |= {name: fit(usages[name], requests[name]) for name in worth_advice(fits)}
     answers = ranked(_answer(view, fits.get(view.name)) for view in views)
     bare_hubs = frozenset(view.name for view in views if view.is_only_a_hub)
     fleet = FleetFit(answers, every=args.all, bare_hubs=bare_hubs, complete=whole)

@@ -19,6 +19,7 @@ from scheduling.rules.checkpoints import checkpoint
 from scheduling.rules.matching import NO_CONTEXT
 from scheduling.rules.text import sentence
 from scheduling.simulator.queries.fit import fit
+from scheduling.simulator.queries.ranking import worth_advice
 from scheduling.simulator.request import FitRequest
 from scheduling.simulator.results import ClusterFit, Fit
 from scheduling.tasks import limits
@@ -152,20 +153,24 @@ class Pool:
         bytes_left = question.max_bytes
         for position, cluster_id in enumerate(question.cluster_ids):
             checkpoint()
-            answer = self._fit(cluster_id, request)
+            answer = self._fit(cluster_id, request, advise=False)
             bytes_left -= len(msgspec.json.encode(answer))
             if bytes_left < 0:
                 answers |= dict.fromkeys(question.cluster_ids[position:], _TOO_LARGE)
                 return
             answers[cluster_id] = answer
+        # Advice comes last, so that it cannot cost any cluster its verdict.
+        for cluster_id in worth_advice({pk: each for pk, each in answers.items() if isinstance(each, Fit)}):
+            if isinstance(advised := self._fit(cluster_id, request, advise=True), Fit):
+                answers[cluster_id] = advised
 
-    def _fit(self, cluster_id: int, request: FitRequest) -> Fit | str:
+    def _fit(self, cluster_id: int, request: FitRequest, *, advise: bool) -> Fit | str:
         try:
             session = self._sessions.get(cluster_id)
             cluster_usage = session.cluster_usage() if session else "it is moving to another worker"
             if isinstance(cluster_usage, str):
                 return sentence(f"We cannot see the cluster: {cluster_usage}")
-            return fit(cluster_usage, request)
+            return fit(cluster_usage, request, advise=advise)
         except limits.DeadlineExceeded:
             raise
         except Exception:  # One odd cluster must not cost the others their answers.

@@ -21,12 +21,12 @@ def setup(*args, **kwargs):
     from scheduling.tasks import limits
     limits.DEADLINE_SECONDS = 600
 
-def endless(books, request):
+def endless(books, request, **options):
     flag = pathlib.Path({folder!r}, request.pod_sets[0].name)
     while flag.exists():
         flag.with_suffix(".running").touch()
-        real_fit(books, request)
-    return real_fit(books, request)
+        real_fit(books, request, **options)
+    return real_fit(books, request, **options)
 
 django.setup, fit.fit = setup, endless
 """

@@ -9,6 +9,7 @@ from django.test import Client
 
 from dashboard.demo import manifests as make
 from scheduling.models import Cluster, Member
+from scheduling.simulator.queries import ranking
 from tests.fit.builders import cluster_usage, cpu, deployment, node
 from tests.manifests.charts import chart
 from tests.pages.reading import words
@@ -64,6 +65,16 @@ def test_any_or_all(fleet, api, options, takes_it):
     assert ask(api, **options)["takes_it"] is takes_it
 
 
+def test_only_the_closest_clusters_get_advice(fleet, api, monkeypatch):
+    monkeypatch.setattr(ranking, "MAX_ADVISED", 1)
+    fleet.sessions["c"].cluster_usage = lambda: cluster_usage(node("n", cpu="8"))
+
+    results = ask(api, yaml.safe_dump(deployment(replicas=5, **cpu("2"))))["results"]
+
+    advised = {each["cluster"]: bool(each["fit"]["workloads"][0]["stopped_by"]["suggestion"]) for each in results}
+    assert advised == {"c": True, "a": False, "b": False}
+
+
 def test_a_bare_hub_need_not_take_it_and_its_taints_are_mentioned(fleet, api):
     a, _, hub = fleet.clusters
     Cluster.objects.filter(pk=hub.pk).update(node_count=0, detected=["karmada"])
@@ -97,13 +108,15 @@ def test_the_page_reads_the_text_and_the_files_together(fleet, signed_in):
 
 
 def test_the_page_says_each_caveat_once_and_where_it_applies(fleet, signed_in):
-    fleet.sessions["b"].cluster_usage = lambda: cluster_usage(node("n"), limit_ranges=None, storage_classes=None)
+    fleet.sessions["b"].cluster_usage = lambda: cluster_usage(node("n"), limit_ranges=None)
     database = make.manifest("example.com/v1", "Database", "db", spec={"replicas": 3})
     upload = SimpleUploadedFile("a.json", json.dumps([deployment(), database]).encode())
 
     above, table = signed_in.post("/fit/", {"uploads": upload}).text.split('id="answers"')
 
     assert (above.count("Database/db"), table.count("Database/db")) == (1, 0)
+    rows = {name: row for row in table.split("<tr>") for name in "abc" if f">{name}</a>" in row}
+    assert {name: row.count("limitranges could not be read") for name, row in rows.items()} == {"a": 0, "b": 1, "c": 0}
 
 
 def test_the_page_checks_the_csrf_token(fleet, signed_in):
