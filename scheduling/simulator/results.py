@@ -225,7 +225,8 @@ class ClusterFit(Result, frozen=True, kw_only=True):
 
     @property
     def reasons(self) -> tuple[str, ...]:
-        tainted = self.hub_taints and f"Its hub places only work that tolerates {join_and(self.hub_taints, 3)} there."
+        taints = join_and(self.hub_taints, 3)
+        tainted = taints and f"Its hub places only work that tolerates {taints} there."
         return tuple(filter(None, (self.mark, self.problem, *(self.fit.reasons if self.fit else ()), tainted)))
 
 

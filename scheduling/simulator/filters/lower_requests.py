@@ -73,14 +73,15 @@ def _lowered(requests: Amounts, enough: Callable[[Amounts], bool]) -> Amounts:
         return {}
     lower = at(bisect_left(range(_SHARES), True, key=lambda share: not enough(at(share))) - 1)
     for name in names:
-        amounts_ = range(lower[name], requests[name], _unit(name))
-        if enough(lower | {name: requests[name]}):
-            lower[name] = requests[name]
-        else:
-            lower[name] = amounts_[
-                bisect_left(amounts_, True, key=lambda n, name=name: not enough(lower | {name: n})) - 1
-            ]
+        lower[name] = _most(name, requests[name], lower, enough)
     return {name: amount for name, amount in lower.items() if amount < requests[name]}
+
+
+def _most(name: str, asked: int, lower: Amounts, enough: Callable[[Amounts], bool]) -> int:
+    if enough(lower | {name: asked}):
+        return asked
+    steps = range(lower[name], asked, _unit(name))
+    return steps[bisect_left(steps, True, key=lambda amount: not enough(lower | {name: amount})) - 1]
 
 
 def _unit(name: str) -> int:

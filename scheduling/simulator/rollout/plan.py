@@ -130,8 +130,9 @@ def _caveats(state: ClusterState, asked: PodSet, running: Running, current: list
     if not running:
         return
     if asked.kind in CONTROLLERS:
-        for kind in (CONTROLLERS[asked.kind], *([DEPLOYMENTS] if asked.kind == "Deployment" else [])):
-            yield from unread_caveats(state.snapshot, kind, asked.namespace, voids_no=True)
+        yield from unread_caveats(state.snapshot, CONTROLLERS[asked.kind], asked.namespace, voids_no=True)
+    if asked.kind == "Deployment":
+        yield from unread_caveats(state.snapshot, DEPLOYMENTS, asked.namespace, voids_no=True)
     if asked.kind == "Pod":
         yield Caveat(f"{asked.title} exists. If more than its images has changed, the API server refuses the update.")
     if not asked.per_node and (lost := [pod.name for pod in current if is_stranded(state, pod)]):

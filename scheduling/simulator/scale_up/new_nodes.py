@@ -68,8 +68,8 @@ def from_pool(state: ClusterState, pool: NodePool, pod_set: PodSet, first_replic
     nodes = state.nodes
     own = nodes.meeting_all(equalities(pool.labels)) if pool.labels else 0
     spec = pod_set.spec
-    rules = (*hard_constraints(spec), *affinity_terms(spec), *anti_affinity_terms(spec))
-    varied = sorted({ZONE, *(each.topology_key for each in rules)} - {HOSTNAME})
+    keys = [each.topology_key for each in (*affinity_terms(spec), *anti_affinity_terms(spec))]
+    varied = sorted({ZONE, *keys, *(each.topology_key for each in hard_constraints(spec))} - {HOSTNAME})
     for asked in _asked_of_a_node(state, pod_set, first_replica):
         requirements = (*equalities(pool.labels), *pool.requirements, *asked)
         keys = sorted({*varied, *(each.key for each in requirements)} - {HOSTNAME})

@@ -1,0 +1,74 @@
+"""A verdict must hold in whatever order the controllers create their pods, and however the scheduler breaks ties."""
+
+from unittest import mock
+
+import pytest
+
+from scheduling.simulator.rollout import sampling
+from tests.fit.builders import HOST, ask, cpu, daemon_set, deployment, node, pod, term, together
+from tests.fit.deployed import apply_over, deployed, rolling
+from tests.fit.rollout_cases import SMALL, bump
+
+TWO = [node("a"), node("b")]
+ORDERS = {
+    "room in any order": (TWO, [deployment("x", 2, **cpu("1")), deployment("y", **cpu("2"))], True),
+    "too little in any order": (TWO, [deployment("x", 2, **cpu("3")), deployment("y", **cpu("2"))], False),
+    "small pods first spoil both nodes": (TWO, [deployment("y", **cpu("4")), deployment("x", 2, **cpu("1"))], None),
+    "a tie may take the other's only node": (
+        TWO,
+        [deployment("y", nodeSelector={HOST: "b"}, **cpu("3")), deployment("x", **cpu("3"))],
+        None,
+    ),
+    "scoring keeps it off that node": (
+        [node("a", cpu="16"), node("b")],
+        [deployment("y", nodeSelector={HOST: "b"}, **cpu("3")), deployment("x", **cpu("3"))],
+        True,
+    ),
+    "a DaemonSet's pod may come too late": (
+        [node("a", cpu="8", memory="1Gi"), node("b", memory="64Gi")],
+        [daemon_set(**cpu("2")), deployment("x", requests={"cpu": "3", "memory": "900Mi"})],
+        None,
+    ),
+    "where the first replica lands decides": (
+        [node("a"), node("b", pods=1)],
+        [deployment(replicas=2, **together(term(HOST)))],
+        None,
+    ),
+}
+
+
+@pytest.mark.parametrize(("nodes", "manifests", "fits"), ORDERS.values(), ids=list(ORDERS))
+def test_the_verdict_over_orders_and_ties(nodes, manifests, fits):
+    answer = ask(nodes, *manifests)
+
+    assert answer.fits is fits
+    assert fits is not None or answer.reasons[-1].startswith("It depends on")
+
+
+def test_which_old_pod_goes_first_may_decide():
+    before, after = bump(replicas=2, spec=rolling(0, 1), changes=cpu("2"), **cpu("3"))
+
+    answer = apply_over([node("a"), node("b", cordoned=True)], deployed(before, "ab"), after)
+
+    assert answer.fits is None
+
+
+def test_a_pod_that_has_had_no_answer_yet_goes_first():
+    assert ask([node("a"), pod("p", fields={"refusal": None}, **cpu("3"))], deployment(**cpu("3"))).fits is False
+
+
+def test_victims_are_listed():
+    answer = ask([node("a"), pod("filler", "a", priority=-1, **cpu("4"))], deployment(**cpu("1")))
+
+    assert (answer.fits, answer.summary) == (True, "It fits. That takes preempting 1 pod.")
+    assert [(each.name, each.node, each.by) for each in answer.preempts] == [("filler", "a", "Deployment/web")]
+
+
+def test_the_usual_deploy_takes_one_trial():
+    before, after = bump(**SMALL)
+    nodes = [node(name) for name in "abcdef"]
+
+    with mock.patch.object(sampling, "Outcome", wraps=sampling.Outcome) as trials:
+        assert apply_over(nodes, deployed(before, "abc"), after, deployment("api", 2)).fits is True
+
+    assert trials.call_count == 1
