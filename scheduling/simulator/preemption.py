@@ -20,6 +20,7 @@ TieBreak = Callable[[int], int]  # Given how many equal options there are, it pi
 
 # The scheduler stops looking when it has so many candidates, or a tenth of the nodes if that is more.
 _ENOUGH_CANDIDATES = 100
+_SCREEN_AFTER = 8  # Dry runs that failed. To find all nodes that are too small takes a pass over all pods.
 _CRITICAL = 2_000_000_000  # From this priority on, the kubelet itself makes room for a pod.
 PLACED_AT = datetime(9999, 1, 1, tzinfo=UTC)  # A placed replica is younger than any pod.
 
@@ -53,6 +54,8 @@ class Preemption:
         self._kept: list[Candidate] = []  # In order.
         self._listed: NodeSet = 0  # Their nodes.
         self._hopeless: NodeSet = 0
+        self._failures = 0
+        self._too_small: NodeSet = 0
         self._last_first: bool | None = None if tie_break else False  # Of pods that are equally important.
 
     def choose(self) -> Candidate | None:
@@ -67,7 +70,7 @@ class Preemption:
         return next(self._dry_runs(self._potential()), None)
 
     def _potential(self) -> NodeSet:
-        return self._cycle.among & ~union([each.unresolvable() for each in self._cycle.filters])
+        return self._cycle.among & ~union([self._too_small, *[each.unresolvable() for each in self._cycle.filters]])
 
     def _choose(self) -> Candidate | None:
         potential = self._potential()
@@ -114,8 +117,15 @@ class Preemption:
             nodes ^= 1 << position
             if candidate := self._dry_run(position):
                 yield candidate
-            else:
-                self._hopeless |= 1 << position
+                continue
+            self._hopeless |= 1 << position
+            self._failures += 1
+            if self._failures == _SCREEN_AFTER:
+                self._too_small = self._cycle.state.too_small_to_preempt_on(
+                    self._cycle.pod_set.requests, self._priority
+                )
+                self._hopeless |= self._too_small
+                nodes &= ~self._too_small
 
     def _dry_run(self, position: int) -> Candidate | None:
         """Remove all pods of lower priority, and put back as many as can stay, the most important first."""

@@ -8,7 +8,6 @@ from msgspec.structs import replace
 from scheduling.kinds.pod import Pod
 from scheduling.kinds.pod_disruption_budget import DISRUPTION_BUDGETS
 from scheduling.simulator.caveats import Caveat, unread_caveats
-from scheduling.simulator.choice import choice_matters as choice_matters
 from scheduling.simulator.cycle import SchedulingCycle
 from scheduling.simulator.podset import PodSet, pod_set_of
 from scheduling.simulator.preemption import PLACED_AT, Candidate, Preemption, TieBreak, may_preempt
@@ -45,7 +44,7 @@ class Scheduler:
     """Changes the state that it is given. To try several outcomes, give each a fork and another `tie_break`."""
 
     def __init__(self, state: ClusterState, *, tie_break: TieBreak | None = None, scored: bool = True) -> None:
-        """With `scored` off it takes the nodes that pass in turn, which is quicker. See `choice_matters`.
+        """With `scored` off it takes the nodes that pass in turn, which is quicker. See `choice.py`.
 
         `tie_break` is asked only where the real scheduler leaves it to chance. Without it, the first option is taken.
         """

@@ -20,7 +20,6 @@ class NodeResourcesFit(Filter):
     def pre_filter(self) -> bool:
         self._requests = {name: amount for name, amount in sorted(self.pod_set.requests.items()) if amount > 0}
         self.short = self._find_short()  # For each resource, the nodes that lack it.
-        self._too_small: NodeSet | None = None
         return True
 
     def filter(self) -> NodeSet:
@@ -47,9 +46,7 @@ class NodeResourcesFit(Filter):
         self._recheck(position)
 
     def unresolvable(self) -> NodeSet:
-        if self._too_small is None:
-            self._too_small = self.state.too_small_to_preempt_on(self._requests, self.pod_set.spec.priority)
-        return self._too_small
+        return 0
 
     def excess(self, position: int, pods: Sequence[Pod]) -> list[Excess]:
         lacking = self._lacking(self.available(position))
