@@ -26,6 +26,7 @@ from scheduling.models import (
     Override,
     PendingGroup,
     Policy,
+    Pool,
     Reservation,
 )
 from scheduling.models.clusters import STATE_CHOICES, ClusterQuerySet
@@ -64,6 +65,10 @@ def nodes() -> QuerySet[Node]:
 
 def namespaces() -> QuerySet[NamespaceUsage]:
     return _with_cluster(NamespaceUsage.objects.all(), _DATED)
+
+
+def pools() -> QuerySet[Pool]:
+    return _with_cluster(Pool.objects.defer("samples"), _DATED)
 
 
 def reservations() -> QuerySet[Reservation]:
@@ -150,6 +155,12 @@ class NodeFilter(ListFilter):
 class NamespaceFilter(ListFilter):
     class Meta:
         model = NamespaceUsage
+        fields = ("name",)
+
+
+class PoolFilter(ListFilter):
+    class Meta:
+        model = Pool
         fields = ("name",)
 
 
@@ -246,6 +257,7 @@ class MemberFilter(ListFilter):
 _SOURCES: dict[type[Model], tuple[str, ...]] = {
     Node: (),
     NamespaceUsage: (),
+    Pool: (),
     Reservation: ("reservations",),
     Finding: (*dict.fromkeys(rule.group for rule in FINDING_RULES if rule.needs not in (None, PODS)), *HUB_TYPES),
     PendingGroup: tuple(dict.fromkeys(name for names in PENDING_SOURCES.values() for name in names)),

@@ -15,12 +15,14 @@ from dashboard.api.resources import (
     nodes,
     overrides,
     policy,
+    pools,
     reservations,
 )
 
 router = SimpleRouter()
 router.register("clusters", clusters.ClusterViewSet, "cluster")
 router.register("nodes", nodes.NodeViewSet, "node")
+router.register("pools", pools.PoolViewSet, "pool")
 router.register("namespaces", namespaces.NamespaceViewSet, "namespace")
 router.register("reservations", reservations.ReservationViewSet, "reservation")
 router.register("findings", findings.FindingViewSet, "finding")

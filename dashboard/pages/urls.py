@@ -22,6 +22,7 @@ from dashboard.pages import (
     outcomes,
     pending,
     policy,
+    pools,
     reservations,
 )
 from dashboard.pages.lists import list_view
@@ -39,6 +40,7 @@ urlpatterns = [
     path("pulse/", TemplateView.as_view(template_name="pulse.html"), name="pulse"),
     path("clusters/<int:pk>/", cluster.cluster_page, name="cluster"),
     path("capacity/", list_view(fleet.CAPACITY), name="capacity"),
+    path("capacity/pools/", list_view(pools.POOLS), name="pools"),
     path("capacity/namespaces/", list_view(nodes.NAMESPACES), name="namespaces"),
     path("nodes/", list_view(nodes.NODES), name="nodes"),
     path("nodes/<int:pk>/", nodes.node_page, name="node"),

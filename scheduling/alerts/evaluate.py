@@ -8,6 +8,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from scheduling.alerts import inputs
+from scheduling.alerts.headroom import short_pools
 from scheduling.alerts.waiting import long_waits
 from scheduling.models import Action, Alert, AlertMemory, Channel, Delivery
 from scheduling.rules import alerts
@@ -21,6 +22,7 @@ def evaluate_alerts() -> None:
     actions = inputs.actions(silenced)
     fleet = inputs.fleet(silenced)
     others = [*filter(None, actions.values()), *inputs.ending_overrides(now), *long_waits(fleet, now)]
+    others += short_pools(fleet, now)
     before = msgspec.convert(row.memory, alerts.AlertState)
     memory, events = alerts.advance(before, fleet, others, now)
 

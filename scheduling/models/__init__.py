@@ -6,6 +6,7 @@ from scheduling.models.overrides import Override
 from scheduling.models.pending import PendingGroup
 from scheduling.models.policy import Policy
 from scheduling.models.reservations import Reservation
+from scheduling.models.resilience import Pool, Survival
 from scheduling.models.samples import UsageSample
 from scheduling.models.usage import NamespaceUsage, Node
 from scheduling.models.workers import PeriodicTask, Worker
@@ -31,8 +32,10 @@ __all__ = [
     "PendingGroup",
     "PeriodicTask",
     "Policy",
+    "Pool",
     "Reservation",
     "StateChange",
+    "Survival",
     "UsageSample",
     "Worker",
 ]

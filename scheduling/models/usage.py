@@ -15,6 +15,7 @@ class Node(models.Model):
     pressures = models.JSONField(default=list)
     zone = models.TextField(blank=True)
     pool = models.TextField(blank=True)
+    hostname = models.TextField(blank=True, default="", db_default="")  # The label, which may differ from its name.
     conditions = models.JSONField(default=dict)
     taints = models.JSONField(default=list)  # As `key=value:Effect`.
     allocatable = models.JSONField(default=dict)

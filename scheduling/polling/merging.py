@@ -39,7 +39,17 @@ def merge(old: Cluster, heir: Cluster) -> None:
             rows.filter(at__gte=first).delete()
     old.events.update(cluster=heir)
     old.samples.update(cluster=heir)
+    _move_pools(old, heir)
     Cluster.objects.filter(pk=old.pk).delete()
+
+
+def _move_pools(old: Cluster, heir: Cluster) -> None:
+    """Their samples take weeks to collect."""
+    for pool in old.pools.all():
+        if twin := heir.pools.filter(name=pool.name).first():
+            heir.pools.filter(pk=twin.pk).update(samples=pool.samples | twin.samples)
+        else:
+            old.pools.filter(pk=pool.pk).update(cluster=heir)
 
 
 def _move_members(old: Cluster, heir: Cluster) -> None:

@@ -1,8 +1,9 @@
 """Computes a snapshot's usage, and stores its nodes, reservations, findings and pending pods."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from datetime import datetime
+from itertools import count
 from typing import Any
 
 import msgspec
@@ -33,6 +34,7 @@ class Derived:
     namespaces: dict[str, Amounts]
     pending: ByStage | None
     finding_inputs: findings.FindingInputs
+    revision: int = field(default_factory=count().__next__, compare=False)  # No two have the same.
 
     @classmethod
     def of(cls, cluster_id: int, snapshot: Snapshot, previous: "Derived | None") -> "Derived":
@@ -113,8 +115,8 @@ class ClusterWriter:
         if missing != self._missing_gpus:
             nodes = Node.objects.filter(**self._scope)
             stored = dict(nodes.filter(missing_gpus__gt=0).values_list("name", "missing_gpus"))
-            for name, count in (dict.fromkeys(stored, 0) | missing).items() - stored.items():
-                nodes.filter(name=name).update(missing_gpus=count)
+            for name, gpus in (dict.fromkeys(stored, 0) | missing).items() - stored.items():
+                nodes.filter(name=name).update(missing_gpus=gpus)
             self._missing_gpus = missing
 
     def store_latency(self, cluster: Cluster, cluster_usage: ClusterUsage, now: datetime) -> None:
@@ -135,6 +137,7 @@ class ClusterWriter:
             **usage_fields.node_fields(node_usage),
             **{f"{name}_percent": 100 * used[name] / whole if whole else None for name, whole in allocatable.items()},
             "seen_ready_uid": node_usage.node.uid if node_usage.node.uid in self.seen_ready else "",
+            "hostname": node_usage.node.labels.get("kubernetes.io/hostname", ""),
             "pod_count": len(node_usage.pods),
             "pods": [pod_share(pod) for pod in node_usage.pods],
         }

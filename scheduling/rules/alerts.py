@@ -39,6 +39,7 @@ class AlertKind(StrEnum):
     ACTION_DONE = "action_done"
     OVERRIDE_ENDING = "override_ending"
     WAITING = "waiting"
+    HEADROOM = "headroom"
     TEST = "test"
 
 
@@ -47,7 +48,7 @@ _LOSS_RECOVERIES = {
     Outcome.DISMISSED: "Loss dismissed: {}",
     Outcome.EXPIRED: "Still lost, but nothing has needed it for a day: {}",
 }
-NOTICES = (AlertKind.ACTION_DONE, AlertKind.OVERRIDE_ENDING, AlertKind.WAITING)
+NOTICES = (AlertKind.ACTION_DONE, AlertKind.OVERRIDE_ENDING, AlertKind.WAITING, AlertKind.HEADROOM)
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +71,10 @@ RULES = {
     AlertKind.OVERRIDE_ENDING: AlertRule("An override is about to end: {}", over_after=_AT_ONCE),
     # A workload that goes on to another cause is no news.
     AlertKind.WAITING: AlertRule("A workload is waiting: {}", over_after=timedelta(hours=1)),
+    # Nor is a pool that fills at every day's peak, or for the length of a rollout.
+    AlertKind.HEADROOM: AlertRule(
+        "A pool is short of room: {}", due_after=timedelta(minutes=15), over_after=timedelta(days=7)
+    ),
 }
 
 
@@ -160,7 +165,7 @@ class _Evaluation:
 def advance(
     memory: AlertState, fleet: Sequence[ClusterHealth], others: Iterable[AlertCondition], now: datetime
 ) -> tuple[AlertState, list[Notification]]:
-    """`others` are the conditions that do not come from a cluster's health: actions, overrides and waits."""
+    """`others` are the conditions that do not come from a cluster's health: actions, overrides, waits, pools."""
     clusters = {cluster.id: cluster for cluster in fleet}
     conditions = {condition.key: condition for condition in (*_health_conditions(fleet, now), *others)}
     active, over = _timed(memory, conditions, clusters, now)

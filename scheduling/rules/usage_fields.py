@@ -6,12 +6,13 @@ from msgspec import structs, to_builtins
 
 from scheduling.kinds.common.quantities import Amounts, gpus
 from scheduling.kinds.member import Member
+from scheduling.kinds.node import Node
 from scheduling.rules.node_health import pressures
 from scheduling.rules.usage import ClusterUsage, NodeUsage, capacity
 
 Fields = dict[str, Any]
 
-_POOL_LABELS = (
+POOL_LABELS = (
     "karpenter.sh/nodepool",
     "eks.amazonaws.com/nodegroup",
     "cloud.google.com/gke-nodepool",
@@ -19,6 +20,11 @@ _POOL_LABELS = (
     "node.kubernetes.io/pool",
     "node.kubernetes.io/instance-type",
 )
+
+
+def pool_of(node: Node) -> tuple[str, str]:
+    """The label that names its pool, and that name. Both are empty if it has none."""
+    return next(((label, node.labels[label]) for label in POOL_LABELS if label in node.labels), ("", ""))
 
 
 def cluster_fields(cluster_usage: ClusterUsage) -> Fields:
@@ -39,7 +45,7 @@ def node_fields(node_usage: NodeUsage) -> Fields:
         "failure": node_usage.failure,
         "pressures": pressures(node),
         "zone": node.zone,
-        "pool": next((node.labels[label] for label in _POOL_LABELS if label in node.labels), ""),
+        "pool": pool_of(node)[1],
         "conditions": node.conditions,
         "taints": [str(taint) for taint in node.taints],
         "allocatable": node.allocatable,

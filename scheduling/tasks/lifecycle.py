@@ -14,6 +14,7 @@ from scheduling.kube.config.kubeconfig import Catalog
 from scheduling.ownership import LeaseManager
 from scheduling.tasks import tasks
 from scheduling.tasks.app import THREADS, app, queue_of
+from scheduling.tasks.background import refreshing
 from scheduling.tasks.beat import FleetScheduler
 from scheduling.tasks.dispatch import send_poll_later
 
@@ -42,7 +43,8 @@ def worker(name: str, catalog: Catalog) -> Iterator[threading.Thread]:
     thread.start()
     leases.start()
     try:
-        yield thread
+        with refreshing(tasks.sessions):
+            yield thread
     finally:
         state.should_stop = 0  # type: ignore[assignment]  # Celery takes it as the exit status.
         connection.close()  # This thread has not used it since the start, and the database may have restarted.

@@ -11,6 +11,7 @@ from msgspec import to_builtins
 from scheduling import models
 from scheduling.kinds.common.snapshot import Snapshot
 from scheduling.polling.persist import pod_share
+from scheduling.polling.pools import store_pools
 from scheduling.rbac import access
 from scheduling.rules import usage_fields
 from scheduling.rules.usage import compute_usage
@@ -73,6 +74,7 @@ def fill(cluster, hub):
     for group in explain_pending(cluster_usage()):
         names = ("key", "namespace", "name", "cause", "sentence", "count", "oldest")
         cluster.pending_groups.create(**{name: getattr(group, name) for name in names}, explanation=to_builtins(group))
+    store_pools(cluster.pk, cluster_usage(), now.date())
     cluster.namespaces.create(name="default", pods=1, cpu=1000)
     add_reservation(cluster, "spare")
     orphan = {"subject": "pod", "namespace": "default", "name": "db-0", "uid": "uid-0", "detail": "Its claim is gone."}

@@ -18,6 +18,7 @@ from scheduling.models import (
     Node,
     Override,
     PendingGroup,
+    Pool,
     Reservation,
     UsageSample,
 )
@@ -96,6 +97,22 @@ def node(of, index, text=""):
             {"namespace": f"shop{text}", "name": f"web{text}", "requests": amounts(0.25, 1.5)},
             {"namespace": "shop", "name": "job", "requests": amounts(1, 1.5), "reservation": f"held-0{text}"},
         ],
+    )
+
+
+def pool(of, index, text=""):
+    return Pool(
+        cluster=of,
+        name=f"pool-{index}{text}",
+        selector=f"pool=pool-{index}{text}",
+        node_count=5,
+        allocatable=amounts(80, 320),
+        used=amounts(60, 100),
+        free=amounts(20, 220),
+        headroom_percent=25,
+        scarcest="cpu",
+        days_until_full=40,
+        trend="At the last weeks' trend, it runs out of cpu in about 40 days.",
     )
 
 
@@ -203,7 +220,7 @@ def samples(of, minutes_ago, step=60):
 
 def fill(of, rows, text=""):
     """So many rows of each kind."""
-    for build in (node, reservation, finding, pending_group):
+    for build in (node, pool, reservation, finding, pending_group):
         built = [build(of, index, text) for index in range(rows)]
         type(built[0]).objects.bulk_create(built)
     NamespaceUsage.objects.bulk_create(

@@ -15,6 +15,7 @@ from tests.pages.site import LISTS, addresses
 QUERIES = {
     "fleet": 22,
     "capacity": 13,
+    "pools": 11,
     "namespaces": 11,
     "nodes": 11,
     "reservations": 13,
