@@ -112,7 +112,7 @@ def _chosen(patterns: Sequence[str]) -> set[int]:
         raise ValidationError({"clusters": f"Give at most {MAX_PATTERNS} names or patterns."})
     known = Cluster.objects.filter(removed_at=None).values_list("name", "pk", "duplicate_of")
     ids = {name: original or pk for name, pk, original in known}
-    chosen = set()
+    chosen: set[int] = set()
     for pattern in patterns:
         names = [pattern] if pattern in ids else [name for name in ids if fnmatchcase(name, pattern)]
         if not names:

@@ -144,7 +144,8 @@ class Contents:
 def _object_in(parsed: Parsed, default_namespace: str) -> ManifestObject | None:
     field = parsed.field
     if not isinstance(field.value, dict):
-        raise parsed.excess or field.error("this is plain text, not a Kubernetes object such as a Pod or a Deployment.")
+        hint = " There is a no-break space in it." if "\u00a0" in str(field.value) else ""
+        raise parsed.excess or field.error(f"this is plain text, not a Kubernetes object such as a Deployment.{hint}")
     if "kind" in parsed.repeated and parsed.repeated["kind"][0] in KINDS:
         raise _repeated(parsed, "kind")
     kind = field["kind"].read(str, "")

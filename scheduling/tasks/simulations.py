@@ -70,7 +70,7 @@ def ask_fit(clusters: Sequence[Cluster], request: FitRequest, user: str, deadlin
         for worker, ids in by_worker.items()
     }
     answers = _gather(questions, deadline + _REPLY_SECONDS)
-    hub_taints = defaultdict(list)
+    hub_taints: defaultdict[int | None, list[Taint]] = defaultdict(list)
     for pk, taints in Member.objects.filter(hub__has_context=True).values_list("cluster", "taints"):
         hub_taints[pk] += [Taint(**each) for each in taints]
     results = []
