@@ -141,7 +141,8 @@ def test_pods_that_a_healthy_scheduler_leaves_waiting_keep_the_cluster_open(rig,
     lookalikes = {
         "gated": {"schedulingGates": GATE},
         "misspelt-scheduler": {"schedulerName": "defualt-scheduler"},
-        "device": {"resourceClaims": [{"name": "gpu", "resourceClaimName": "absent"}]},
+        # Before 1.34 the API server drops the claim, and with no kubelet the pod must not be bound.
+        "device": {"resourceClaims": [{"name": "gpu", "resourceClaimName": "absent"}], "nodeSelector": {"pool": "gpu"}},
         "missing-claim": {"claims": ["absent"]},
         "unbound-claim": {"claims": ["unbound"]},
         "too-large": {"requests": {"cpu": "64"}},
