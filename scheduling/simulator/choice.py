@@ -1,16 +1,19 @@
 """Whether the scheduler's choice of nodes can change how many pods run. Where it cannot, scoring is a waste of time."""
 
 from collections.abc import Sequence
+from functools import partial
+from itertools import islice
 
 from scheduling.kinds.common.podspec import PodSpec
 from scheduling.rules.selectors import flattened
 from scheduling.simulator.constraints import HOSTNAME, affinity_terms, anti_affinity_terms, hard_constraints
 from scheduling.simulator.cycle import SchedulingCycle
 from scheduling.simulator.podset import PodSet
+from scheduling.simulator.preemption import may_preempt
 from scheduling.simulator.results import Cause
 from scheduling.simulator.scheduling_queue import can_be_bound, is_active
 from scheduling.simulator.state.cluster import ClusterState
-from scheduling.simulator.state.nodesets import set_of
+from scheduling.simulator.state.nodesets import members, set_of
 
 
 def choice_matters(state: ClusterState, pod_sets: Sequence[PodSet]) -> bool:
@@ -25,7 +28,9 @@ def choice_matters(state: ClusterState, pod_sets: Sequence[PodSet]) -> bool:
     if any(each.per_node for each in pod_sets) or any(map(_wide_anti_affinity, specs)):
         return True
     pods = sum(each.replicas for each in pod_sets) + len(rivals)
-    return not all(_always_has_a_node(state, each, pods) for each in pod_sets)
+    # Among pods of different priorities, a victim's successor or the victim itself may be one that we count.
+    same_priority = len({spec.priority for spec in specs}) == 1
+    return not all(_always_has_a_node(state, each, pods, preempting=same_priority) for each in pod_sets)
 
 
 def _wide_anti_affinity(spec: PodSpec) -> set[str]:
@@ -43,7 +48,7 @@ def _fills_up_alike(pod_set: PodSet) -> bool:
     return not has_claims and not affinity_terms(spec) and rules <= 1
 
 
-def _always_has_a_node(state: ClusterState, pod_set: PodSet, pods: int) -> bool:
+def _always_has_a_node(state: ClusterState, pod_set: PodSet, pods: int, *, preempting: bool) -> bool:
     """Whether a node that gets none of so many pods will take a replica, wherever the others went."""
     constraints = hard_constraints(pod_set.spec)
     keys = [each.topology_key for each in constraints if each.topology_key != HOSTNAME]
@@ -52,7 +57,8 @@ def _always_has_a_node(state: ClusterState, pod_set: PodSet, pods: int) -> bool:
     cycle = SchedulingCycle(state, pod_set)
     if not all(each.node_local or each.cause in (Cause.AFFINITY, Cause.SPREAD) for each in cycle.filters):
         return False
-    nodes = cycle.passing_all_but([each for each in cycle.filters if each.cause is Cause.SPREAD])
+    free = cycle.passing_all_but([each for each in cycle.filters if each.cause is Cause.SPREAD])
+    nodes = cycle.passing_all_but([each for each in cycle.filters if each.cause is Cause.SPREAD or each.checks_room])
     for each in constraints:
         if (each.min_domains or 1) > 1:
             return False
@@ -61,4 +67,15 @@ def _always_has_a_node(state: ClusterState, pod_set: PodSet, pods: int) -> bool:
             nodes &= ~set_of(state.pods.matching(pod_set.namespace, flattened(each.label_selector)))
     # Nor does the emptiest domain, whichever that is.
     domains = state.nodes.domains(keys[0]).values() if keys else [nodes]
-    return all((nodes & domain).bit_count() >= pods for domain in domains)
+    for domain in domains:
+        lacking = pods - (nodes & domain & free).bit_count()
+        full = members(nodes & domain & ~free) if preempting and may_preempt(cycle) else ()
+        if lacking > 0 and len(list(islice(filter(partial(_can_make_room, cycle), full), lacking))) < lacking:
+            return False
+    return True
+
+
+def _can_make_room(cycle: SchedulingCycle, position: int) -> bool:
+    pods = [pod for pod in cycle.state.pods_on(position) if pod.spec.priority < cycle.pod_set.spec.priority]
+    excesses = [each.excess(position, pods) for each in cycle.filters if each.checks_room]
+    return all(found is not None and all(sum(each.shares) >= each.amount for each in found) for found in excesses)

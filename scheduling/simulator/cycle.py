@@ -43,8 +43,7 @@ class SchedulingCycle:
         self.state = state
         self.pod_set = pod_set
         self.placed = placed  # With those of earlier cycles.
-        self.placements: Counter[int] = Counter()  # This cycle's replicas, by node.
-        self.unbound: Counter[int] = Counter()  # Those of them that are not among the state's pods yet.
+        self.unbound: Counter[int] = Counter()  # Its replicas by node that are not among the state's pods yet.
         self.among = state.nodes.all  # A caller may narrow where replicas go. The filters judge all nodes even so.
         self.filters = run_filters(state, pod_set, filters, placed)
         self._reviewers = [each for each in self.filters if each.reviews]
@@ -65,14 +64,15 @@ class SchedulingCycle:
     def passing_all_but(self, ignored: Iterable[Filter]) -> NodeSet:
         return self.state.nodes.all & ~union([each.blocked for each in self.filters if each not in ignored])
 
-    def reserve(self, position: int) -> None:
-        """Place one replica on a node, and judge the nodes for the next."""
+    def reserve(self, *positions: int) -> None:
+        """Place a replica on each of these nodes, and judge the nodes for the next."""
         checkpoint()
-        self.placed += 1
-        self.placements[position] += 1
-        self.unbound[position] += 1
+        self.placed += len(positions)
+        for position in positions:
+            self.unbound[position] += 1
         for each in self.filters:
-            each.reserve(position)
+            for position in positions:
+                each.reserve(position)
             each.blocked = each.filter()
 
     def review(self, *, preempting: bool = False) -> None:

@@ -18,7 +18,7 @@ from scheduling.simulator.state.nodesets import NodeSet, first, has, union
 
 TieBreak = Callable[[int], int]  # Given how many equal options there are, it picks the index of one.
 
-# The scheduler stops looking when it has so many candidates, or a tenth of the nodes if that is more.
+# The scheduler stops looking when it has so many candidates. Past 1,000 nodes it wants more, and starts by chance.
 _ENOUGH_CANDIDATES = 100
 _SCREEN_AFTER = 8  # Dry runs that failed. To find all nodes that are too small takes a pass over all pods.
 _CRITICAL = 2_000_000_000  # From this priority on, the kubelet itself makes room for a pod.
@@ -77,7 +77,7 @@ class Preemption:
         # What must go from these nodes depends on other nodes too, so their dry runs are not kept.
         changing = potential & union([~0 if each.rejection else each.blocked for each in self._not_local])
         steady = potential & ~changing
-        wanted = max(_ENOUGH_CANDIDATES, steady.bit_count() // 10) - (self._listed & steady).bit_count()
+        wanted = _ENOUGH_CANDIDATES - (self._listed & steady).bit_count()
         for each in islice(self._dry_runs(steady & ~(self._listed | self._hopeless)), max(0, wanted)):
             self._keep(each)
         found = sorted(chain(islice(self._dry_runs(changing), _ENOUGH_CANDIDATES), self._best_kept(steady)))

@@ -1,6 +1,7 @@
 """Schedules pods one after another as kube-scheduler does: filters, then scoring, or preemption if no node passes."""
 
 from dataclasses import dataclass, field
+from itertools import islice
 from math import inf
 
 from msgspec.structs import replace
@@ -15,7 +16,7 @@ from scheduling.simulator.scheduling_queue import SchedulingQueue, Siblings, is_
 from scheduling.simulator.scoring import NodeResources, Scoring
 from scheduling.simulator.state.budgets import Budgets
 from scheduling.simulator.state.cluster import ClusterState
-from scheduling.simulator.state.nodesets import NodeSet, first, nth
+from scheduling.simulator.state.nodesets import NodeSet, first, members, nth, set_of
 
 _REFRESH_AFTER = 256  # Changed nodes. Each new cycle goes through them, until the indexes are rebuilt.
 
@@ -102,6 +103,11 @@ class Scheduler:
         pod_set, positions = cycle.pod_set, list[int]()
         scoring: Scoring | None = None
         preemption: Preemption | None = None
+        if pod_set.per_node and all(each.node_local for each in cycle.filters):  # No pod has a bearing on another.
+            cycle.review()
+            positions += islice(members(cycle.passing & cycle.among), count)
+            cycle.reserve(*positions)
+            cycle.among &= ~set_of(positions)
         while len(positions) < count:
             if passing := cycle.passing & cycle.among:
                 cycle.review()

@@ -2,11 +2,14 @@
 
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
-from functools import reduce
-from itertools import accumulate
-from operator import or_
+from functools import cached_property, reduce
+from itertools import accumulate, repeat
+from operator import lt, or_
 
 NodeSet = int  # Bit n is the node at position n. `~nodes` is every other node, without an upper bound.
+
+_SCANS_PER_INDEX = 16  # Sorting the nodes costs about as much as so many passes over them, and most questions need one.
+_DIGITS = bytes.maketrans(b"\0\1", b"01")
 
 
 def union(sets: Iterable[NodeSet]) -> NodeSet:
@@ -39,18 +42,31 @@ def members(nodes: NodeSet) -> Iterator[int]:
 
 
 class NodesByAmount:
-    """Nodes sorted by one amount each, to find all those below a bound at once."""
+    """Nodes with one amount each, to find all those below a bound at once."""
 
     def __init__(self, amounts: Iterable[int]) -> None:
-        equal: dict[int, NodeSet] = {}
-        for position, amount in enumerate(amounts):
-            equal[amount] = equal.get(amount, 0) | 1 << position
-        self._amounts = sorted(equal)
-        self._below = list(accumulate((equal[amount] for amount in self._amounts), or_, initial=0))
+        self._by_position = list(amounts)
+        self._scans = 0
 
     def below(self, bound: float) -> NodeSet:
-        return self._below[bisect_left(self._amounts, bound)]
+        if self._scans < _SCANS_PER_INDEX:
+            self._scans += 1
+            flags = bytes(map(lt, reversed(self._by_position), repeat(bound)))
+            return int(b"0" + flags.translate(_DIGITS), 2)
+        amounts, below = self._index
+        return below[bisect_left(amounts, bound)]
 
     def highest(self, among: NodeSet) -> int:
         """The largest amount in a set that is not empty."""
-        return self._amounts[bisect_left(self._below, True, key=lambda lower: not among & ~lower) - 1]
+        amounts, below = self._index
+        return amounts[bisect_left(below, True, key=lambda lower: not among & ~lower) - 1]
+
+    @cached_property
+    def _index(self) -> tuple[list[int], list[NodeSet]]:
+        """The different amounts in order, and the nodes below each."""
+        self._scans = _SCANS_PER_INDEX
+        equal: dict[int, NodeSet] = {}
+        for position, amount in enumerate(self._by_position):
+            equal[amount] = equal.get(amount, 0) | 1 << position
+        amounts = sorted(equal)
+        return amounts, list(accumulate((equal[amount] for amount in amounts), or_, initial=0))

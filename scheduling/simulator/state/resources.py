@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from copy import copy
 
-from scheduling.kinds.common.quantities import Amounts, minus
+from scheduling.kinds.common.quantities import Amounts
 from scheduling.rules.usage import NodeUsage
 from scheduling.simulator.state.nodesets import NodesByAmount, NodeSet, set_of, union
 
@@ -27,7 +27,9 @@ class FreeResources:
 
     def take(self, position: int, requests: Amounts) -> None:
         """A negative amount is given back."""
-        self._changes[position] = minus(self[position], requests)
+        free = self._changes[position] = self[position].copy()
+        for name, amount in requests.items():
+            free[name] = free.get(name, 0) - amount
         self.changed |= 1 << position
         self.history.append(position)
 
@@ -37,7 +39,7 @@ class FreeResources:
     def by_amount(self, resource: str) -> NodesByAmount:
         """As of the last `refresh`."""
         if resource not in self._indexes:
-            self._indexes[resource] = NodesByAmount(free.get(resource, 0) for free in self._indexed)
+            self._indexes[resource] = NodesByAmount([free.get(resource, 0) for free in self._indexed])
         return self._indexes[resource]
 
     def short_of(self, resource: str, amount: int) -> NodeSet:
