@@ -5,7 +5,6 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import clutter, fit, fleet, manifests, overload, real, scale, shapes
-from benchmarks.measuring import heading, show
 from tests.support.lab import Lab
 from tests.support.services import Postgres, Redis
 
@@ -58,9 +57,7 @@ def main() -> None:
                     case "shapes":
                         shapes.measure(lab, folder, args.repeats)
                     case "fit":
-                        heading("Fit and why-pending over 5,000 nodes and 150,000 pods, in memory")
-                        for what, figure in fit.run().items():
-                            show(what, figure)
+                        fit.measure(lab, folder)
                     case "manifests":
                         manifests.measure(lab, folder, args.repeats)
                     case "answers":

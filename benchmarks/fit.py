@@ -11,10 +11,13 @@ import time
 from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
+from benchmarks import peers
+from benchmarks.measuring import heading, judge, show
 from dashboard.demo import manifests as make
 from scheduling.kinds.common.podspec import (
     Affinity,
@@ -30,19 +33,28 @@ from scheduling.kinds.node import Node, Taint
 from scheduling.kinds.persistent_volume import Volume
 from scheduling.kinds.persistent_volume_claim import Claim
 from scheduling.kinds.pod import Owner, Pod, Refusal
+from scheduling.kube.config.kubeconfig import Catalog
+from scheduling.kube.reading import read_once
 from scheduling.manifests.workloads import read_request
 from scheduling.rules.usage import ClusterUsage, compute_usage
+from scheduling.simulator.admission.steps import admit
 from scheduling.simulator.podset import PodSet
 from scheduling.simulator.queries.fit import fit
 from scheduling.simulator.queries.fragmentation import stranded
 from scheduling.simulator.queries.pending import explain_pending
+from scheduling.simulator.queries.ranking import worth_advice
 from scheduling.simulator.request import FitRequest
+from scheduling.simulator.scheduler import Scheduler
+from scheduling.simulator.state.cluster import ClusterState
+from tests.support.fill import fill
+from tests.support.lab import Lab
 
 NODES, PODS, APPS, NAMESPACES = 5_000, 150_000, 3_000, 20
 HOST, ZONE = "kubernetes.io/hostname", "topology.kubernetes.io/zone"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 THEN = datetime(2030, 1, 1, tzinfo=UTC)
 RUNS = 5
+BOUND, BOUND_NODES = 2_000, 500  # For the real scheduler.
 
 
 def manifest(app: int, replicas: int = 1, cpu: str = "500m", *, apart: bool = False, spread: bool = False) -> Any:
@@ -54,9 +66,10 @@ def manifest(app: int, replicas: int = 1, cpu: str = "500m", *, apart: bool = Fa
     if spread:
         hard = own | {"maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}
         spec["topologySpreadConstraints"] = [hard | {"topologyKey": key} for key in (ZONE, HOST)]
-    template = make.pod("app", labels=labels, requests={"cpu": cpu, "memory": f"{100 + app % 900}Mi"}, **spec)
+    pod = make.pod("app", labels=labels, requests={"cpu": cpu, "memory": f"{100 + app % 900}Mi"}, **spec)
+    template = {"metadata": {"labels": labels}, "spec": pod["spec"]}
     metadata = {"namespace": f"team-{app % NAMESPACES}"}
-    fields = {"replicas": replicas, "template": template}
+    fields = {"replicas": replicas, "selector": {"matchLabels": labels}, "template": template}
     return make.manifest("apps/v1", "ReplicaSet", f"app-{app}", metadata=metadata, spec=fields)
 
 
@@ -69,9 +82,9 @@ def pod_of(workload: PodSet, name: str, **fields: Any) -> Pod:
     return Pod(name=name, created=THEN, **shared | fields)
 
 
-def cluster() -> Snapshot:
+def cluster(size: int = NODES, seed: int = 1) -> Snapshot:
     """Three zones; a tenth of the nodes have GPUs and a taint, and a fifth of the apps have anti-affinity."""
-    chance = random.Random(1)
+    chance = random.Random(seed)
     nodes = [
         Node(
             name=f"node-{number}",
@@ -81,12 +94,16 @@ def cluster() -> Snapshot:
             allocatable={"cpu": 16_000, "memory": 64 * 2**30, "pods": 110} | ({} if number % 10 else {make.GPU: 8}),
             conditions={"Ready": "True"},
         )
-        for number in range(NODES)
+        for number in range(size)
     ]
     apps = [
-        read(manifest(app, cpu=f"{chance.randint(50, 700)}m", apart=app % 5 == 0)).pod_sets[0] for app in range(APPS)
+        read(manifest(app, cpu=f"{chance.randint(50, 700)}m", apart=app % 5 == 0)).pod_sets[0]
+        for app in range(APPS * size // NODES)
     ]
-    pods = [pod_of(chance.choice(apps), f"pod-{number}", node=chance.choice(nodes).name) for number in range(PODS)]
+    pods = [
+        pod_of(chance.choice(apps), f"pod-{number}", node=chance.choice(nodes).name)
+        for number in range(PODS * size // NODES)
+    ]
     return Snapshot({node.name: node for node in nodes}, {f"{pod.namespace}/{pod.name}": pod for pod in pods})
 
 
@@ -128,27 +145,82 @@ def seconds(question: Callable[[], object]) -> float:
     return round(statistics.median(times), 3)
 
 
-def run() -> dict[str, Any]:
+def new(*manifests: Any) -> FitRequest:
+    """Under other names, so that they are no update of what runs."""
+    return read(*(each | {"metadata": each["metadata"] | {"name": f"new-{n}"}} for n, each in enumerate(manifests)))
+
+
+def daemon_set(app: int) -> Any:
+    replica_set = manifest(app)
+    del replica_set["spec"]["replicas"]
+    return replica_set | {"kind": "DaemonSet"}
+
+
+def urgent(app: int, replicas: int, cpu: str) -> Any:
+    workload = manifest(app, replicas, cpu, spread=True)
+    workload["spec"]["template"]["spec"]["priorityClassName"] = "system-cluster-critical"
+    return workload
+
+
+def measure(lab: Lab, folder: Path) -> None:
+    heading(f"Fit and why-pending over {NODES:,} nodes and {PODS:,} pods, in memory")
     snapshot = cluster()
     cluster_usage = compute_usage(snapshot)
-    figures: dict[str, Any] = {"nodes": NODES, "pods": PODS}
     questions = {
-        "one_pod": read(manifest(0)),
-        "500_replicas_apart_and_spread": read(manifest(0, 500, apart=True, spread=True)),
-        "10000_replicas_until_full": read(manifest(1, 10_000, cpu="4", spread=True)),
-        "daemon_set": read(manifest(2) | {"kind": "DaemonSet"}),
-        "20_workloads_of_25": read(*(manifest(app, 25, apart=True, spread=True) for app in range(20))),
+        "one pod": new(manifest(0)),
+        "500 replicas, apart and spread": new(manifest(0, 500, apart=True, spread=True)),
+        "10,000 replicas, until it is full": new(manifest(1, 10_000, cpu="4", spread=True)),
+        "a DaemonSet": new(daemon_set(2)),
+        "20 workloads of 25": new(*(manifest(app, 25, apart=True, spread=True) for app in range(20))),
     }
     for name, request in questions.items():
-        figures[f"fit_{name}_s"] = seconds(partial(fit, cluster_usage, request))
-        figures[f"fit_{name}_placed"] = fit(cluster_usage, request).replicas
-    for name, shape in {"50_pods": (50, 1), "5000_pods_of_50": (50, 100), "5000_all_different": (5_000, 1)}.items():
+        placed = fit(cluster_usage, request).replicas
+        show(f"fit {name} ({placed:,} placed)", f"{seconds(partial(fit, cluster_usage, request)):7.3f} s")
+    answer = fit(cluster_usage, preempting := new(urgent(APPS, 500, "14")))
+    what = f"fit 500 replicas that preempt ({answer.replicas} placed, {len(answer.preempts):,} victims)"
+    judge(what, seconds(partial(fit, cluster_usage, preempting)), "s", most=0.5)
+
+    for name, shape in {"50": (50, 1), "5,000 of 50 workloads": (50, 100), "5,000 different": (5_000, 1)}.items():
         waiting = with_pending(snapshot, *shape)
-        figures[f"pending_{name}_s"] = seconds(partial(explain_pending, waiting))
-        figures[f"pending_{name}_groups"] = len(explain_pending(waiting))
-    figures["stranded_s"] = seconds(partial(stranded, cluster_usage))
-    return figures
+        what = f"explain pending pods: {name} ({len(explain_pending(waiting))} groups)"
+        show(what, f"{seconds(partial(explain_pending, waiting)):7.3f} s")
+    show("stranded capacity", f"{seconds(partial(stranded, cluster_usage)):7.3f} s")
+    across_a_fleet()
+    beside_the_scheduler(lab, folder)
 
 
-if __name__ == "__main__":
-    print(json.dumps(run(), indent=2))
+def across_a_fleet() -> None:
+    heading("Fit across 100 warm clusters of 50 nodes and 1,500 pods, in memory")
+    fleet = [compute_usage(cluster(50, seed)) for seed in range(100)]
+
+    def ask(request: FitRequest) -> int:
+        answers = {seed: fit(each, request, advise=False) for seed, each in enumerate(fleet)}
+        for seed in worth_advice(answers):
+            fit(fleet[seed], request)
+        return sum(answer.fits is True for answer in answers.values())
+
+    for name, request in {
+        "10 replicas": new(manifest(0, 10, apart=True)),
+        "10 replicas that are too large": new(manifest(0, 10, cpu="15")),
+    }.items():
+        judge(f"{name} ({ask(request)} say yes)", seconds(partial(ask, request)), "s", most=0.3)
+
+
+def beside_the_scheduler(lab: Lab, folder: Path) -> None:
+    heading(f"Placing {BOUND:,} replicas on {BOUND_NODES} nodes, beside kube-scheduler with no rate limit")
+    plane = lab.plane("placing")
+    fill(plane, nodes=BOUND_NODES, pods=BOUND)
+    workload = manifest(0, BOUND)
+    sight = read_once(Catalog([str(lab.kubeconfig(folder / "kubeconfig", [plane]))]).read().contexts[plane.name])
+    cluster_usage, request = compute_usage(sight.snapshot), new(workload)
+    assert fit(cluster_usage, request).replicas == BOUND
+
+    def with_scores() -> None:
+        state = ClusterState(cluster_usage)
+        assert len(Scheduler(state).schedule(admit(state, request.pod_sets[0]).pod_set, BOUND).positions) == BOUND
+
+    ours = {"fit": seconds(partial(fit, cluster_usage, request)), "with every node scored": seconds(with_scores)}
+    theirs = peers.binding(plane, workload, folder)
+    show("kube-scheduler", f"{theirs:7.3f} s")
+    for name, figure in ours.items():
+        judge(f"{name} ({figure:.3f} s)", theirs / figure, "x", least=50)

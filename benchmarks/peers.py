@@ -1,13 +1,18 @@
-"""Other ways to read a cluster's pods."""
+"""Other ways to read a cluster's pods, and to place them."""
 
+import json
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks.measuring import Cost, run, so_far
-from dashboard.demo.plane import PRODUCT, ControlPlane
+from dashboard.demo import manifests as make
+from dashboard.demo.api import Json
+from dashboard.demo.plane import ADMIN, PRODUCT, Context, ControlPlane, write_kubeconfig
 from dashboard.demo.programs import cache_dir, program
+from tests.support.waiting import eventually
 
 WITH_MODELS = """
 import sys
@@ -41,6 +46,33 @@ def kube_scheduler(plane: ControlPlane) -> Cost:
     used = so_far(plane.start_scheduler().pid)
     plane.stop_scheduler()
     return Cost(used.wall - began, used.cpu, used.megabytes)
+
+
+def binding(plane: ControlPlane, replica_set: Json, folder: Path) -> float:
+    """The seconds that kube-scheduler takes to bind the waiting pods of a ReplicaSet, once its caches are synced."""
+    owner = make.reference(plane.api.create(replica_set)) | {"controller": True}
+    template, replicas = replica_set["spec"]["template"], replica_set["spec"]["replicas"]
+    metadata = template["metadata"] | {"namespace": replica_set["metadata"]["namespace"], "ownerReferences": [owner]}
+    pods = (
+        make.manifest("v1", "Pod", "", metadata=metadata | {"name": f"new-{n:05}"}, spec=template["spec"])
+        for n in range(replicas)
+    )
+    with ThreadPoolExecutor(8) as pool:
+        last = list(pool.map(plane.api.create, pods))[-1]
+    kubeconfig = write_kubeconfig(folder / "scheduler.kubeconfig", [Context(plane, user=ADMIN)])
+    config = {
+        "apiVersion": "kubescheduler.config.k8s.io/v1",
+        "kind": "KubeSchedulerConfiguration",
+        "clientConnection": {"kubeconfig": str(kubeconfig), "qps": 100_000, "burst": 100_000},
+        "leaderElection": {"leaderElect": False},
+    }
+    (folder / "scheduler.json").write_text(json.dumps(config))
+    plane.start_scheduler(config=folder / "scheduler.json")
+    began = time.perf_counter()
+    # Asking for one pod takes next to nothing from the scheduler's share of the machine.
+    eventually(lambda: "nodeName" in plane.api.get(last)["spec"], timeout=600, interval=0.1)
+    eventually(lambda: not plane.api.items("/api/v1/pods?fieldSelector=spec.nodeName="), timeout=600, interval=0.1)
+    return time.perf_counter() - began
 
 
 def kube_resource_report(kubeconfig: Path) -> Cost:
