@@ -9,6 +9,7 @@ from scheduling.kinds.common.podspec import LabelSelector
 from scheduling.kinds.pod import Owner
 from scheduling.kinds.pod_disruption_budget import DisruptionBudget
 from scheduling.simulator.admission.steps import admit
+from scheduling.simulator.queries.pending import explain_pending
 from scheduling.simulator.scheduler import Scheduler
 from scheduling.simulator.state.cluster import ClusterState
 from tests.fit.builders import (
@@ -214,3 +215,24 @@ def test_budgets_that_cannot_be_read_are_named_and_leave_a_yes_standing():
     (caveat,) = Scheduler(state).schedule(web(state, **cpu("1")), 1).caveats
     assert "poddisruptionbudgets" in caveat.sentence
     assert not caveat.voids_yes
+
+
+HELPS = "Evicting 1 pod of lower priority from a would make room"
+OUTLOOKS = {
+    "none is lower": (0, "", "1", "Preemption does not help: its priority is 0, and no pod on a node has a lower one."),
+    "not enough": (
+        5,
+        "",
+        "3",
+        "Preemption does not help: no node would take it even without the pods below priority 5.",
+    ),
+    "it would": (5, "", "2", f"{HELPS}."),
+    "it may not": (5, "Never", "2", f"{HELPS}, but its preemptionPolicy is Never."),
+}
+
+
+@pytest.mark.parametrize(("priority", "policy", "size", "expected"), OUTLOOKS.values(), ids=list(OUTLOOKS))
+def test_pending_says_whether_preemption_would_help(priority, policy, size, expected):
+    waiting = ranked(low("w", "", size), priority, policy)
+    (group,) = explain_pending(cluster_usage(A, low("x", "a"), low("y", "a", priority=10), waiting))
+    assert group.preemption == expected
