@@ -1,6 +1,6 @@
 """Fit: if this manifest is applied now, how many of its pods end up running?"""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from scheduling.rules.usage import ClusterUsage
@@ -48,7 +48,7 @@ def fit(cluster_usage: ClusterUsage, request: FitRequest, *, advise: bool = True
         reasons=_unique([*_reasons(lines), *verdict.reasons]),
         workloads=tuple(lines),
         unknown=_unique([*(each.sentence for each in caveats), *verdict.unknown]),
-        notes=_unique(notes_of(outcome, lines)),
+        notes=_unique([*notes_of(outcome, lines), *_other_counts(outcomes, verdict)]),
         autoscaler=scale_up.autoscaler,
         after_scale_up=verdict.after_scale_up,
         preempts=preempts,
@@ -80,6 +80,12 @@ def _verdict(
         return _Verdict(False, verdict.reasons, verdict.unknown)
     verdict.reasons += doubts
     return verdict
+
+
+def _other_counts(outcomes: Sequence[Outcome], verdict: _Verdict) -> Iterator[str]:
+    counts = sorted({each.replicas for each in outcomes})
+    if verdict.fits is False and len(counts) > 1:
+        yield f"Which pods get the room is partly chance: we saw from {counts[0]:,} to {counts[-1]:,} of them run."
 
 
 def _nodes(question: Question, outcome: Outcome, lines: Sequence[WorkloadFit]) -> tuple[str, ...]:

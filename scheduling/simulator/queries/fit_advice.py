@@ -108,7 +108,7 @@ def _tried(question: Question, index: int, others_running: int, change: Change) 
     outcomes, _ = changed.outcomes()
     worst = min(outcomes, key=lambda each: each.placements[index].total())
     placements = worst.placements[index]
-    lost = max(0, others_running - sum(each.total() for each in worst.placements) + placements.total())
+    lost = max(0, others_running - worst.replicas + placements.total())
     proviso = f"{asked.title} cannot be changed: delete it and create it again." if immutable else ""
     return Tried(0 if lost else placements.total(), [changed.state.nodes[at].name for at in placements], proviso)
 

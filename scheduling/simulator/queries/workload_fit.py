@@ -16,7 +16,8 @@ from scheduling.simulator.queries.summary import count_sentence
 from scheduling.simulator.results import Cause, Diagnosis, Room, WorkloadFit
 from scheduling.simulator.rollout.base import Rollout, Stop
 from scheduling.simulator.rollout.outcome import Outcome
-from scheduling.simulator.state.nodesets import members, set_of
+from scheduling.simulator.rollout.sampling import any_large_enough
+from scheduling.simulator.state.nodesets import set_of
 
 _GAVE_UP = "The workloads keep making way for each other, and we stopped counting."
 
@@ -131,9 +132,7 @@ def _room(cycle: SchedulingCycle) -> Room:
     selected = nodes.selected_by(pod_set.spec) & ~nodes.not_ready
     if selected & cycle.passing_all_but([each for each in cycle.filters if not each.checks_room]):
         return Room.FREE
-    sizes = {id(nodes[position].allocatable): nodes[position].allocatable for position in members(selected)}
-    large = any(all(size.get(name, 0) >= n for name, n in pod_set.requests.items()) for size in sizes.values())
-    return Room.IN_USE if large else Room.NONE
+    return Room.IN_USE if any_large_enough(nodes, selected, pod_set.requests) else Room.NONE
 
 
 def _lowered(sentence: str) -> str:

@@ -58,6 +58,10 @@ class Rollout(ABC):
         """Create, place or delete some pods. False if there is nothing that it can do now."""
 
     @abstractmethod
+    def start_pods(self) -> bool:
+        """Those that it has placed become ready. False if the controller waits for none."""
+
+    @abstractmethod
     def lose(self, victim: Victim) -> bool:
         """If the pod that was preempted is one of its own, make another and return True."""
 

@@ -17,7 +17,7 @@ from scheduling.simulator.state.cluster import ClusterState
 from scheduling.simulator.state.nodesets import NodeSet, has, members, set_of
 
 # Past this many, old pods are replaced in larger batches. That can change only where a rollout that hangs would stop.
-_MAX_BATCHES = 32
+_MAX_BATCHES = 8
 
 
 class DaemonSetRollout(Rollout):
@@ -28,6 +28,7 @@ class DaemonSetRollout(Rollout):
         self._surge = scaled(self.strategy.max_surge, self.wanted, round_up=True)
         self._unavailable = scaled(self.strategy.max_unavailable, self.wanted, round_up=True) or 1
         self._running: NodeSet = 0
+        self._starting: NodeSet = 0  # Of those.
         self._pending: NodeSet = 0
         self._kept: dict[int, Pod] = {}
         self._old: dict[int, Pod] = {}
@@ -45,6 +46,7 @@ class DaemonSetRollout(Rollout):
         count = min(self._pending.bit_count(), stride)
         placed = set_of(self.schedule(self.plan.template, count, self._running.bit_count(), self._pending))
         self._running |= placed
+        self._starting |= placed
         self._pending &= ~placed
         if self._pending and (created or placed or self._refused_in is None):
             self._refused_in = self.trial.state.fork()
@@ -53,6 +55,10 @@ class DaemonSetRollout(Rollout):
             self._leaving[position] = self._old.pop(position)
             self.delete([self._leaving[position]])
         return bool(created or placed or replaced)
+
+    def start_pods(self) -> bool:
+        starting, self._starting = self._starting, 0
+        return bool(starting and self._old)
 
     def lose(self, victim: Victim) -> bool:
         position = self.trial.state.nodes.positions[victim.pod.node]
@@ -88,7 +94,7 @@ class DaemonSetRollout(Rollout):
 
     @property
     def _available(self) -> NodeSet:
-        return self._running & ~self.trial.state.nodes.not_ready
+        return self._running & ~self._starting & ~self.trial.state.nodes.not_ready
 
     def _on_nodes_that_are_down(self) -> Diagnosis:
         nodes = self.trial.state.nodes

@@ -51,6 +51,12 @@ class DeploymentRollout(Rollout):
             moved |= each.grow()
         return moved
 
+    def start_pods(self) -> bool:
+        starting = [each for each in self._all if each.starting]
+        for each in starting:
+            each.starting = 0
+        return bool(starting and self._old)
+
     def lose(self, victim: Victim) -> bool:
         return any(each.lose(victim) for each in self._all)
 

@@ -15,6 +15,7 @@ from scheduling.simulator.rollout.trial import Trial
 from scheduling.simulator.scheduler import Victim
 
 MAX_RETRIES = 400  # Of a workload whose pods had no node, because another's were placed since.
+_APPLIED_AT_ONCE = 5  # With more workloads, the first pods may have started before kubectl is through.
 
 _WITH_STRATEGY: dict[str, type[Rollout]] = {
     "Deployment": DeploymentRollout,
@@ -42,6 +43,10 @@ class Outcome:
     def placements(self) -> list[Counter[int]]:
         return [Counter() if each.refusal else each.placements() for each in self.rollouts]
 
+    @property
+    def replicas(self) -> int:
+        return sum(each.total() for each in self.placements)
+
     @cached_property
     def short(self) -> list[Rollout]:
         """Those that do not get all their pods."""
@@ -54,18 +59,22 @@ class Outcome:
         ]
 
     def _run(self, rollouts: list[Rollout]) -> None:
+        """Controllers act in milliseconds and kubelets in seconds, so all controllers have their turn first."""
         trial, chance = self.trial, self.trial.chance
+        uneven = chance.seed % 3 != 0  # After that, some pods start and end much faster than others.
+        begun = uneven and len(rollouts) > _APPLIED_AT_ONCE
         awake, changes, retries = rollouts.copy(), 0, 0
         rested_at: dict[Rollout, int] = {}
         while True:
             checkpoint()
-            # Old pods take a while to end, during which the controllers may get far or nowhere.
-            if trial.has_terminating and (not awake or (chance.pick(2) and not trial.slow_to_end)):
-                trial.finish_terminating()
-                awake, changes = rollouts.copy(), changes + 1
-            if not awake:  # One workload's pods can open nodes for another's, through affinity or spread.
+            if begun and uneven and self._some_kubelets_act(rollouts, awake):
+                changes += 1
+            elif not awake:
+                # One workload's pods can open nodes for another's, through affinity or spread.
                 awake = [each for each in rollouts if rested_at[each] < changes]
                 retries += len(awake)
+                if not awake and self._kubelets_act(rollouts):
+                    awake, changes, retries, begun = rollouts.copy(), changes + 1, 0, True
                 self.gave_up = retries > MAX_RETRIES
                 if self.gave_up or not awake:
                     return
@@ -78,6 +87,25 @@ class Outcome:
                 rested_at[rollout] = changes
             while trial.victims:
                 self._tell_owner(trial.victims.pop(0))
+
+    def _kubelets_act(self, rollouts: list[Rollout]) -> bool:
+        """All pods start or end. False if no controller waits for that."""
+        acted = self.trial.has_terminating
+        self.trial.finish_terminating(all_of_them=True)
+        for each in rollouts:
+            acted |= each.start_pods()
+        self.trial.chance.consulted |= acted  # They might have done so at another moment.
+        return acted
+
+    def _some_kubelets_act(self, rollouts: list[Rollout], awake: list[Rollout]) -> bool:
+        """One workload's pods start, or some old pods end, or nothing happens yet. Wakes those whom it concerns."""
+        choice = self.trial.chance.pick(len(rollouts) + 1)
+        if choice < len(rollouts):
+            woken = [rollouts[choice]] if rollouts[choice].start_pods() else []
+        elif woken := rollouts if self.trial.has_terminating else []:
+            self.trial.finish_terminating(all_of_them=False)
+        awake += [each for each in woken if each not in awake]
+        return bool(woken)
 
     def _tell_owner(self, victim: Victim) -> None:
         for each in self.rollouts:

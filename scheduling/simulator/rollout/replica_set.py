@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from scheduling.kinds.controller import Controller
 from scheduling.kinds.pod import Pod
@@ -10,6 +11,14 @@ from scheduling.simulator.rollout.base import Rollout, Stop
 from scheduling.simulator.rollout.plan import Plan, Template
 from scheduling.simulator.rollout.trial import Trial
 from scheduling.simulator.scheduler import Victim
+
+_STARTING, _NOT_READY, _READY = range(3)
+
+
+class _Bound(NamedTuple):
+    health: int
+    position: int
+    pod: Pod | None = None  # None for one that this trial placed.
 
 
 class ReplicaSet:
@@ -24,6 +33,7 @@ class ReplicaSet:
         self._not_ready = rollout.not_ready(pods, controller)
         self._bound = [pod for pod in pods if pod.node in self._trial.state.nodes.positions]
         self._placed: list[int] = []
+        self.starting = 0  # How many of those are not ready yet.
         self._unbound = [pod for pod in pods if not pod.node]  # Those of the pending pods that the cluster has.
         self.pending = len(self._unbound)
 
@@ -33,7 +43,7 @@ class ReplicaSet:
 
     @property
     def available(self) -> int:
-        return len(self._placed) + sum(pod.name not in self._not_ready for pod in self._bound)
+        return max(0, len(self._placed) - self.starting) + sum(pod.name not in self._not_ready for pod in self._bound)
 
     @property
     def positions(self) -> list[int]:
@@ -46,6 +56,7 @@ class ReplicaSet:
         self.pending += created
         positions = self._rollout.schedule(self.template, min(self.pending, stride), len(self._placed))
         self._placed += positions
+        self.starting += len(positions)
         self.pending -= len(positions)
         del self._unbound[self.pending :]
         return bool(created or positions)
@@ -62,13 +73,16 @@ class ReplicaSet:
         if surplus <= 0:
             return
         crowd = Counter(position for each in related or (self,) for position in each.positions)
-        pods: list[tuple[Pod | None, int]] = list(zip(self._bound, self.positions, strict=False))
-        pods += [(None, position) for position in self._placed]
+        ready = max(0, len(self._placed) - self.starting)
+        pods = [_Bound(self._health(pod), at, pod) for pod, at in zip(self._bound, self.positions, strict=False)]
+        pods += [_Bound(_READY if number < ready else _STARTING, at) for number, at in enumerate(self._placed)]
         if surplus < len(pods):  # Equals go by age, but in such coarse steps that it comes down to chance.
-            pods = sorted(self._trial.chance.shuffled(pods), key=lambda each: (self._health(each[0]), -crowd[each[1]]))
-        self._bound = [pod for pod, _ in pods[surplus:] if pod]
-        self._placed = [position for pod, position in pods[surplus:] if pod is None]
-        for pod, position in pods[:surplus]:
+            pods = sorted(self._trial.chance.shuffled(pods), key=lambda each: (each.health, -crowd[each.position]))
+        self._bound = [each.pod for each in pods[surplus:] if each.pod]
+        placed = [each for each in reversed(pods[surplus:]) if each.pod is None]
+        self._placed = [each.position for each in placed]
+        self.starting = sum(each.health == _STARTING for each in placed)
+        for _, position, pod in pods[:surplus]:
             if pod:
                 self._rollout.delete([pod])
                 self.deleted.append(pod)
@@ -89,8 +103,8 @@ class ReplicaSet:
     def stop(self, hang: str = "") -> Stop:
         return Stop(self.template, len(self._placed), self.pending, self.wanted - self.size, hang=hang)
 
-    def _health(self, pod: Pod | None) -> int:
-        return 2 if pod is None or pod.name not in self._not_ready else 0 if pod.startup else 1
+    def _health(self, pod: Pod) -> int:
+        return _READY if pod.name not in self._not_ready else _STARTING if pod.startup else _NOT_READY
 
 
 class PlainRollout(Rollout):
@@ -113,6 +127,9 @@ class PlainRollout(Rollout):
 
     def step(self) -> bool:
         return self._pods.grow()
+
+    def start_pods(self) -> bool:
+        return False
 
     def lose(self, victim: Victim) -> bool:
         if not self._pods.lose(victim):

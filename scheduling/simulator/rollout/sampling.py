@@ -5,21 +5,22 @@ from enum import Enum
 
 from msgspec.structs import replace
 
-from scheduling.kinds.common.quantities import gpus
+from scheduling.kinds.common.quantities import Amounts, gpus
 from scheduling.simulator.choice import choice_matters
-from scheduling.simulator.constraints import affinity_terms, hard_constraints
+from scheduling.simulator.constraints import affinity_terms, anti_affinity_terms, hard_constraints
 from scheduling.simulator.cycle import SchedulingCycle
 from scheduling.simulator.podset import PodSet
 from scheduling.simulator.rollout.outcome import Outcome
 from scheduling.simulator.rollout.plan import Plan
 from scheduling.simulator.rollout.trial import Trial
 from scheduling.simulator.state.cluster import ClusterState
-from scheduling.simulator.state.nodesets import union
+from scheduling.simulator.state.nodes import NodeIndex
+from scheduling.simulator.state.nodesets import NodeSet, members, union
 
 MIN_TRIALS = 3  # The likeliest, the least favourable, and one in which the controllers take turns.
-MAX_WORK = 12_000  # See `Trial.work`. It bounds the time, for which a pure rule has no clock.
+MAX_WORK = 5_000  # See `Trial.work`. It bounds the time, for which a pure rule has no clock.
 # Where room is tight: the most trials, and how many in a row must end in a known way for us to stop sooner.
-_ALONE = (24, 6)
+_ALONE = (16, 5)
 _TOGETHER = (96, 24)
 
 
@@ -40,23 +41,29 @@ class Disagreement(Enum):
 
 
 def outcomes(state: ClusterState, plans: Sequence[Plan]) -> list[Outcome]:
-    """The first outcome, and after it the one that disagrees with it, if any does. Else those with new caveats."""
+    """The first outcome, and after it the one that disagrees with it, if any does. Else those that add something."""
     trial = Trial(state, roomy=_no_choice_matters(state, plans))
     first = Outcome(trial, plans, range(len(plans)))  # The order in which kubectl applies them.
     if first.trial.roomy or first.gave_up or _is_certain_no(first):
         return [first]
-    found, caveats = [first], {each for rollout in first.rollouts for each in rollout.caveats}
+    found, known = [first], _findings(first)
     for other in _others(state, plans, first):
-        if bool(other.short) != bool(first.short) and not other.gave_up:
+        if other.gave_up:
+            break
+        if bool(other.short) != bool(first.short):
             return [first, other]
-        if new := {each for rollout in other.rollouts for each in rollout.caveats} - caveats:
+        if not _findings(other) <= known:
             found.append(other)
-            caveats |= new
+            known |= _findings(other)
     return found
 
 
+def _findings(outcome: Outcome) -> set[object]:
+    return {outcome.replicas, *(each for rollout in outcome.rollouts for each in rollout.caveats)}
+
+
 def _others(state: ClusterState, plans: Sequence[Plan], first: Outcome) -> Iterator[Outcome]:
-    if len(plans) == 1 and not first.trial.chance.consulted:
+    if len(plans) == 1 and (not first.trial.chance.consulted or _has_no_choice(state, plans[0].pod_set)):
         return
     hardest_first = sorted(range(len(plans)), key=lambda index: _hardness(state, plans[index].pod_set))
     most, patience = _ALONE if len(plans) == 1 or first.short else _TOGETHER
@@ -81,15 +88,28 @@ def _hardness(state: ClusterState, pod_set: PodSet) -> tuple[object, ...]:
     return (not pod_set.per_node, bool(affinity_terms(pod_set.spec)), choice, size, pod_set.namespace, pod_set.title)
 
 
+def _has_no_choice(state: ClusterState, pod_set: PodSet) -> bool:
+    """Each of a DaemonSet's pods has its own node, so only rivals or rules about other pods could come between."""
+    spec = pod_set.spec
+    rules = affinity_terms(spec) or anti_affinity_terms(spec) or hard_constraints(spec)
+    return pod_set.per_node and not (rules or state.waiting or spec.volumes or pod_set.new_claims)
+
+
 def _is_certain_no(outcome: Outcome) -> bool:
-    """No order helps a workload that is refused, or that selects no node."""
+    """No order helps a workload that is refused, or for which no node that it may use is large enough."""
     nodes = outcome.trial.state.nodes
     return any(
-        (each.refusal and each.plan.refusal)
+        each.plan.refusal
         or each.plan.admission.refusal
-        or not nodes.for_daemon_set(each.pod_set.spec)
+        or not any_large_enough(nodes, nodes.for_daemon_set(each.pod_set.spec), each.pod_set.requests)
         for each in outcome.short
+        if not each.plan.current or each.plan.refusal
     )
+
+
+def any_large_enough(nodes: NodeIndex, among: NodeSet, requests: Amounts) -> bool:
+    sizes = {id(nodes[position].allocatable): nodes[position].allocatable for position in members(among)}
+    return any(all(size.get(name, 0) >= amount for name, amount in requests.items()) for size in sizes.values())
 
 
 def _no_choice_matters(state: ClusterState, plans: Sequence[Plan]) -> bool:

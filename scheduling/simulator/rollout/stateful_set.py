@@ -34,6 +34,7 @@ class StatefulSetRollout(Rollout):
         self._partition = self.strategy.partition if self._rolling and older else 0
         self._templates = {True: plan.template, False: plan.older_template(older)}
         self._replicas: dict[int, _Replica] = {}
+        self._starting: list[_Replica] = []
         not_ready = self.not_ready(running.pods, running.controller)
         for pod in running.pods + running.terminating:
             if (ordinal := pod.name.rpartition("-")[2]).isdecimal():
@@ -58,6 +59,12 @@ class StatefulSetRollout(Rollout):
         if (deleted := self._delete(surplus)) or (surplus and not self.strategy.parallel):
             return deleted
         return self._rolling and self._update()
+
+    def start_pods(self) -> bool:
+        starting, self._starting = self._starting, []
+        for each in starting:
+            each.ready = each.position is not None and not each.deleted
+        return bool(starting)
 
     def lose(self, victim: Victim) -> bool:
         position = self.trial.state.nodes.positions[victim.pod.node]
@@ -92,7 +99,7 @@ class StatefulSetRollout(Rollout):
 
     def _fill(self) -> bool:
         """Create the missing pods, and have the scheduler try those that have no node."""
-        moved, stride = False, self.trial.stride(self.wanted)
+        moved, stride = False, (self.trial.stride if self.strategy.parallel else self.trial.wave)(self.wanted)
         for (needs_node, exists, current, _), run in groupby(range(self.wanted), self._sort):
             indexes = list(run)
             if not needs_node:
@@ -107,7 +114,8 @@ class StatefulSetRollout(Rollout):
                 self.trial.quota.charge(template.pod_set, made, first)
                 self._replicas |= {index: _Replica(current) for index in indexes[:made]}
             for index, position in zip(indexes, positions, strict=False):
-                self._replicas[index] = _Replica(current, position=position, ready=True)
+                self._replicas[index] = _Replica(current, position=position)
+                self._starting.append(self._replicas[index])
             moved |= bool(positions or (made and not exists))
             if not self.strategy.parallel:
                 break

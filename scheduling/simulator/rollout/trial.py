@@ -24,7 +24,6 @@ class Trial:
         self.roomy = roomy
         self.quota = self.state.extension(QuotaLedger)
         self.takes_turns = seed > 1 and seed % 4 != 3  # Otherwise a controller does all that it can at once.
-        self.slow_to_end = seed % 3 == 2  # A deleted pod stays until no controller can do anything else.
         self.victims: list[Victim] = []
         self.overtaken_by: list[Pod] = []
         self.work = 0  # Scheduling cycles and placed pods.
@@ -35,7 +34,11 @@ class Trial:
 
     def stride(self, replicas: int) -> int:
         """How many pods a controller gets through before another may have a turn."""
-        return 1 + replicas // _MAX_STEPS if self.takes_turns else max(1, replicas)
+        return self.wave(replicas) if self.takes_turns else max(1, replicas)
+
+    def wave(self, replicas: int) -> int:
+        """How many pods to treat as one, where each waits for the one before."""
+        return max(1, replicas) if self.roomy else 1 + replicas // _MAX_STEPS
 
     def allowed(self, template: Template, count: int, first: int = 0) -> int:
         """How many of these pods the API server would take."""
@@ -86,9 +89,9 @@ class Trial:
         """For one that was deleted."""
         return _key(pod) not in self._terminating and _key(pod) not in self._stuck
 
-    def finish_terminating(self) -> None:
+    def finish_terminating(self, *, all_of_them: bool) -> None:
         pods = list(self._terminating.values())
-        if self.takes_turns:
+        if not all_of_them:
             pods = self.chance.shuffled(pods)[: self.stride(len(pods))]
         self.state.remove_pods(pods)
         for pod in pods:
