@@ -79,9 +79,10 @@ async def hub_problem(client: Client, hubs: Iterable[str]) -> str:
 async def _groups(client: Client) -> dict[str, Group]:
     """Without those that lack every resource which we read from them, as the hub's group does on an OCM member."""
     groups = await api_groups(client)
-    served = await served_versions(client, groups)
-    in_use = {kind.group for kind in WATCHED_KINDS if not kind.discovered or kind.name in served}
-    lacking = {kind.group for kind in WATCHED_KINDS} - in_use
+    everywhere = {kind.group for kind in WATCHED_KINDS if not kind.discovered}
+    optional = [kind for kind in WATCHED_KINDS if kind.group not in everywhere]
+    served = await served_versions(client, groups, optional)
+    lacking = {kind.group for kind in optional} - {kind.group for kind in optional if kind.name in served}
     return {group.name: group for group in groups if group.name not in lacking}
 
 

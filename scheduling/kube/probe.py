@@ -1,6 +1,7 @@
 """Probes a control plane: /readyz, the controllers' Leases, and discovery of the kinds that it serves."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any
@@ -123,12 +124,14 @@ async def discover(client: Client) -> Discovery:
     return Discovery(await cluster_uid(client), frozenset(group.name for group in groups), served, complete=True)
 
 
-async def served_versions(client: Client, groups: tuple[Group, ...]) -> dict[str, str]:
+async def served_versions(
+    client: Client, groups: tuple[Group, ...], kinds: Iterable[Kind[Any]] = WATCHED_KINDS
+) -> dict[str, str]:
     """For each discovered kind that the server has, the first of the kind's versions that it serves."""
     prefixes = {"/api/v1", *(f"/apis/{version.group_version}" for group in groups for version in group.versions)}
     resources: dict[str, set[str] | None] = {}
     served = {}
-    for kind in WATCHED_KINDS:
+    for kind in kinds:
         for version in kind.versions if kind.discovered else ():
             if (prefix := kind.at_version(version).prefix) not in prefixes:
                 continue

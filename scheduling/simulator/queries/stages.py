@@ -34,7 +34,7 @@ def explain_not_created(cluster_usage: ClusterUsage) -> list[PendingGroup] | Non
     alike: defaultdict[tuple[str, ...], list[RefusedController]] = defaultdict(list)
     for each in refused:
         alike[each.controller.namespace, "/".join(each.controller.workload), each.failure.cause].append(each)
-    advice = _quota_advice(cluster_usage, [each for each in refused if each.failure.cause == Cause.QUOTA])
+    advice = _quota_advice(cluster_usage, [each for each in refused if each.failure.cause == "quota"])
     return capped([_not_created(group_key(identity), members, advice) for identity, members in alike.items()])
 
 
