@@ -1,6 +1,7 @@
 """The objects in a manifest, and which of them make pods."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 from scheduling.kinds.pod import Owner
 from scheduling.manifests.documents import Field, ManifestError
@@ -14,7 +15,8 @@ KINDS = (
 )
 MAX_SUPPORTING_VALUES = 500_000
 
-_SUPPORTING = {"HorizontalPodAutoscaler", "PersistentVolumeClaim", "PersistentVolume", "StorageClass", *APPLIED_KINDS}
+_MAX_REMEMBERED = 10_000
+_SUPPORTING = {"HorizontalPodAutoscaler", "PersistentVolumeClaim", *APPLIED_KINDS}
 # Every other group with a dot is a custom resource's.
 _BUILT_IN_GROUPS = {
     f"{name}.k8s.io"
@@ -69,6 +71,7 @@ class Contents:
         self.namespace = namespace  # For objects that name none.
         self.left_out = Titles()  # They seem to make pods that we cannot place.
         self.kinds: set[str] = set()  # The first few that were seen.
+        self.configuration: set[tuple[str, str]] = set()  # The namespace and title of ConfigMaps and Secrets.
         self._tests, self._listed, self._repeated = Titles(), Titles(), Titles()
         self._workloads: dict[object, ManifestObject] = {}
         self._supporting: dict[object, ManifestObject] = {}
@@ -99,6 +102,9 @@ class Contents:
                 parsed, self._supporting_values, MAX_SUPPORTING_VALUES, "namespaces, quotas, claims and the like"
             )
             self._supporting[item.kind, item.namespace, item.name] = item
+        elif item.kind in ("ConfigMap", "Secret") and item.built_in:
+            if len(self.configuration) < _MAX_REMEMBERED:
+                self.configuration.add((item.namespace, item.title))
         elif item.built_in:
             if item.kind not in KINDS and item.kind.lower() in map(str.lower, KINDS):
                 raise item.field["kind"].error("unknown kind. Check its capital letters.")
@@ -139,6 +145,11 @@ class Contents:
         if identity in self._workloads:
             self._repeated.add(item.title)
         self._workloads[identity] = item
+
+
+def is_plainly_a_workload(start: dict[str, Any]) -> bool:
+    """From the first fields of an object."""
+    return start.get("kind") in KINDS and start.get("apiVersion") in ("v1", "apps/v1", "batch/v1")
 
 
 def _object_in(parsed: Parsed, default_namespace: str) -> ManifestObject | None:

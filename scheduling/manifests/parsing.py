@@ -68,10 +68,10 @@ class Parsed:
 
 
 class Parser:
-    """Calls `take` with each object."""
+    """Calls `take` with each object. At a limit it stops at once, if the object so far `is_needed`."""
 
-    def __init__(self, take: Callable[[Parsed], None]) -> None:
-        self._take = take
+    def __init__(self, take: Callable[[Parsed], None], is_needed: Callable[[dict[str, Any]], bool]) -> None:
+        self._take, self._is_needed = take, is_needed
         self._aliased = 0
 
     def parse(self, source: Source) -> None:
@@ -169,6 +169,8 @@ class Parser:
     def _mapping(self, depth: int, is_object: bool) -> LinedDict:
         own, parsed = LinedDict(), self._parsed
         own.lines = {}
+        if is_object:
+            parsed.field.value = own
         merged: list[LinedDict] = []
         kindless: list[Parsed] = []
         while type(event := self._next()) is not MappingEndEvent:
@@ -264,7 +266,10 @@ class Parser:
             event = following()
 
     def _pass(self, event: Any, limit: str) -> None:
-        self._parsed.excess = self._parsed.excess or self._error(event.start_mark, limit)
+        parsed = self._parsed
+        parsed.excess = parsed.excess or self._error(event.start_mark, limit)
+        if parsed.field and self._is_needed(parsed.field.value):
+            raise parsed.excess
 
     def _line(self, event: Any) -> int:
         return self._first_line + event.start_mark.line

@@ -11,9 +11,8 @@ from scheduling.manifests import controllers
 from scheduling.manifests.contents import ManifestObject
 from scheduling.manifests.documents import Field
 from scheduling.manifests.pods import bound_directly, read_spec, with_daemon_tolerations
-from scheduling.manifests.templates import needed_objects, read_template, template_of
+from scheduling.manifests.templates import read_template, template_of
 from scheduling.manifests.validation import quantity
-from scheduling.rules.text import join_and
 from scheduling.simulator.admission.defaults import with_default_requests
 from scheduling.simulator.podset import NewClaim, PodSet
 
@@ -92,7 +91,7 @@ def read_pod_set(item: ManifestObject, storage: BundledStorage) -> PodSet:
         notes=tuple(notes),
         completions=controllers.count(outer["completions"], 0) if outer["completions"] else None,
         revision=controllers.revision(item),
-        unknown=tuple(_unknowns(item, template)),
+        unknown=tuple(_unknowns(item)),
     )
 
 
@@ -121,8 +120,6 @@ def _with_claims(
     return replace(spec, volumes=tuple(volumes)), tuple(new)
 
 
-def _unknowns(item: ManifestObject, template: Field) -> Iterator[str]:
-    if needed := needed_objects(template["spec"]):
-        yield f"We do not check that {item.title} can get {join_and(['its images', *needed], 6)}."
+def _unknowns(item: ManifestObject) -> Iterator[str]:
     if item.kind == "Rollout":
         yield f"{item.title} gets pods only where Argo Rollouts is installed, which is not checked."

@@ -1,18 +1,19 @@
 """Turns a manifest into a question to fit."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from scheduling.manifests import controllers
 from scheduling.manifests.applied import applied_objects
-from scheduling.manifests.contents import KINDS, Contents, ManifestObject
+from scheduling.manifests.contents import KINDS, Contents, ManifestObject, is_plainly_a_workload
 from scheduling.manifests.documents import Field, ManifestError
 from scheduling.manifests.parsing import Parser
 from scheduling.manifests.pod_sets import BundledStorage, read_pod_set
 from scheduling.manifests.sources import Source
+from scheduling.manifests.templates import needed_objects, template_of
 from scheduling.manifests.validation import check_workload
 from scheduling.rules.text import first_few, join_and
 from scheduling.simulator.caveats import left_out_sentence
@@ -41,7 +42,7 @@ def read_request(data: bytes, *, namespace: str = "", on_top: bool = False) -> F
 def read_manifest(sources: Iterable[Source], *, namespace: str = "", on_top: bool = False) -> Manifest:
     """`namespace` is for the objects that name none. Raises `ManifestError`."""
     contents = Contents(namespace or "default")
-    parser = Parser(contents.take)
+    parser = Parser(contents.take, is_plainly_a_workload)
     for source in sources:
         parser.parse(source)
     chosen, supporting = contents.workloads(), contents.supporting
@@ -63,9 +64,16 @@ def read_manifest(sources: Iterable[Source], *, namespace: str = "", on_top: boo
             f"Not put into {namespace}, since the manifest names another namespace: {join_and(elsewhere, 5)}. "
             "Helm takes that, but `kubectl apply -n` does not."
         )
-    pod_sets[0] = replace(pod_sets[0], notes=tuple(notes), left_out=contents.left_out.parts())
-    applied = applied_objects(supporting, {each.namespace for each in pod_sets})
-    return Manifest(FitRequest(tuple(pod_sets), tuple(applied), on_top), chosen)
+    unknown = (*pod_sets[0].unknown, *_not_brought(chosen, contents.configuration))
+    pod_sets[0] = replace(pod_sets[0], notes=tuple(notes), unknown=unknown, left_out=contents.left_out.parts())
+    return Manifest(FitRequest(tuple(pod_sets), tuple(applied_objects(supporting, pod_sets)), on_top), chosen)
+
+
+def _not_brought(workloads: list[ManifestObject], brought: Container[tuple[str, str]]) -> list[str]:
+    """One sentence for the whole manifest, or a chart would have one for each workload."""
+    needed = {(each.namespace, title) for each in workloads for title in needed_objects(template_of(each)["spec"])}
+    titles = sorted({title for namespace, title in needed if (namespace, title) not in brought})
+    return [f"We do not check that the pods can get {join_and(['their images', *titles], 10)}."] if needed else []
 
 
 def _no_workload(contents: Contents) -> ManifestError:

@@ -220,5 +220,5 @@ def test_the_secrets_and_config_maps_that_it_needs_are_named():
 
     assert verdict(admission) is True
     assert admission.pod_set.unknown == (
-        "We do not check that Deployment/web can get its images, ConfigMap/settings, Secret/tls and Secret/token.",
+        "We do not check that the pods can get their images, ConfigMap/settings, Secret/tls and Secret/token.",
     )

@@ -34,13 +34,14 @@ def costly(size):
     def filled(start, unit, end):
         return f"{start}{unit * ((size - len(start + end + web)) // len(unit))}{end}{web}".encode()
 
+    account = "---\nkind: ServiceAccount\nmetadata: {{name: account-{:07}}}\n"
     laughs = "".join(f"a{n}: &a{n} [{f'*a{n - 1},' * 9}]\n" for n in range(1, 12))
     return {
         "one flat list": filled(f"{custom}spec: [", "[],", "]\n"),
         "the same in a workload": filled("apiVersion: v1\nkind: Pod\nspec: [", "[],", "]\n"),
         "small objects": filled("", "---\nkind: Service\n", ""),
         "small workloads": filled("", "---\nkind: Pod\n", ""),
-        "service accounts": filled("", "---\nkind: ServiceAccount\n", ""),
+        "service accounts": (web + "".join(account.format(n) for n in range(size // 60))).encode(),
         "deep nesting": filled("", "[", "\n"),
         "aliases that multiply": filled(f"kind: Pod\na0: &a0 x\n{laughs}", "#", "\n"),
     }

@@ -45,6 +45,7 @@ def test_objects_that_make_no_pods_count_toward_no_limit(other):
 def test_memory_does_not_grow_with_the_size(name, monkeypatch):
     for module in ("parsing", "contents"):
         monkeypatch.setattr(f"scheduling.manifests.{module}.MAX_VALUES", 1_000)
+    monkeypatch.setattr("scheduling.manifests.contents.MAX_SUPPORTING_VALUES", 1_000)
     data = costly(200_000)[name]
     tracemalloc.start()
     try:
@@ -57,6 +58,25 @@ def test_memory_does_not_grow_with_the_size(name, monkeypatch):
 
     assert said == "Deployment/web" or "limit" in said or "more than 1,000 values" in said
     assert peak < 1_500_000
+
+
+def test_a_workload_past_a_limit_is_refused_without_reading_on():
+    with pytest.raises(ManifestError, match="more than 200,000 values"):
+        read_request(b"apiVersion: v1\nkind: Pod\nspec: [" + b"1," * 210_000 + b"} not even YAML")
+
+
+def test_only_the_service_accounts_in_use_are_sent_on():
+    accounts = [make.manifest("v1", "ServiceAccount", f"a{n}") for n in range(1_000)]
+
+    assert len(request(deployment(serviceAccountName="a7"), *accounts).objects) == 1
+
+
+def test_one_sentence_names_the_secrets_that_the_manifest_does_not_bring():
+    both = [deployment(name, volumes=[{"name": "s", "secret": {"secretName": name}}]) for name in ("web", "db")]
+
+    answer = ask([node("a")], *both, make.manifest("v1", "Secret", "db"))
+
+    assert answer.unknown == ("We do not check that the pods can get their images and Secret/web.",)
 
 
 def test_an_item_of_a_list_may_use_an_anchor_from_one_that_is_skipped():
@@ -77,7 +97,7 @@ SCALARS |= {"2030-01-01": "2030-01-01", "!!str 3": "3", "'3'": "3", ".5": 0.5, "
 @pytest.mark.parametrize(("text", "value"), SCALARS.items())
 def test_values_are_read_as_kubectl_reads_them(text, value):
     found = []
-    parsing.Parser(found.append).parse(Source(f"a: {text}".encode()))
+    parsing.Parser(found.append, bool).parse(Source(f"a: {text}".encode()))
 
     assert (found[0].field.value["a"], type(found[0].field.value["a"])) == (value, type(value))
 

@@ -5,6 +5,7 @@ import os
 
 import pytest
 
+from dashboard.demo import manifests as make
 from scheduling.manifests.validation import schema
 from tests.fit.builders import ask, deployment, node
 from tests.manifests.mistakes import GONE, KINDS, accepted_by_kubectl, changed, our_objection, seeded, valid
@@ -160,8 +161,13 @@ def test_a_field_of_a_later_release_is_no_yes_before_it(spec, version, fits):
     assert any(f"spec.template.spec.{name}:" in each for name in spec for each in answer.reasons) == (not fits)
 
 
+ONCE = {"spec": make.pod("p", restartPolicy="Never")["spec"]}
+SUSPENDED = make.manifest("batch/v1", "Job", "j", spec={"suspend": True, "template": ONCE})
+
+
 @pytest.mark.parametrize(
-    "manifest", [deployment("s" * 53, kind="StatefulSet"), deployment(containers=[{"name": "a", "image": "a "}])]
+    "manifest",
+    [deployment("s" * 53, kind="StatefulSet"), deployment(containers=[{"name": "a", "image": "a "}]), SUSPENDED],
 )
-def test_a_workload_whose_pods_are_refused_is_no_yes(manifest):
+def test_a_workload_that_will_get_no_pods_is_no_yes(manifest):
     assert ask([node("a")], manifest).fits is None

@@ -31,7 +31,7 @@ _NAME_FORMS = {
 
 
 def check_workload(item: ManifestObject) -> tuple[Objection, ...]:
-    """Raises `ManifestError`. Returns what only some clusters refuse, or what is refused only once pods are made."""
+    """Raises `ManifestError`. Returns what only some clusters refuse, or what keeps its pods from being made."""
     field, kind = item.field, item.kind
     if field["apiVersion"].value != _API_VERSIONS[kind]:
         raise field["apiVersion"].error(f"Kubernetes serves a {kind} only as {_API_VERSIONS[kind]}.")
@@ -55,7 +55,7 @@ def check_workload(item: ManifestObject) -> tuple[Objection, ...]:
         check_cron_job(field["spec"])
     if kind != "Pod":
         check_controller(kind, spec, template)
-    return (*_pods_refused(item, template["spec"]), *_newer_fields(newer))
+    return (*_gets_no_pods(item, template["spec"]), *_newer_fields(newer))
 
 
 def _check_identity(kind: str, metadata: Field) -> None:
@@ -68,11 +68,13 @@ def _check_identity(kind: str, metadata: Field) -> None:
     check_metadata(metadata)
 
 
-def _pods_refused(item: ManifestObject, spec: Field) -> Iterator[Objection]:
+def _gets_no_pods(item: ManifestObject, spec: Field) -> Iterator[Objection]:
     for field, cause in islice(refused_only_in_a_pod(spec), 1):
         if item.kind == "Pod":
             raise field.error(cause)
         yield Objection(f"The API server takes {item.title}, but will refuse its pods. {field.error(cause)}")
+    if item.kind == "Job" and item.field["spec"]["suspend"].value:
+        yield Objection(f"{item.title} is suspended, and gets no pods until it is resumed.")
     if item.kind == "StatefulSet" and len(item.name) > _LONGEST_WITH_SUFFIX:
         cause = f"with over {_LONGEST_WITH_SUFFIX} characters in its name, a label of its pods is likely to be too long"
         yield Objection(f"The API server takes {item.title}, but {cause}.")
