@@ -4,9 +4,10 @@ from unittest import mock
 
 import pytest
 
+from dashboard.demo import manifests as make
 from scheduling.simulator.rollout import sampling
 from tests.fit.builders import HOST, ask, cpu, daemon_set, deployment, node, pod, term, together
-from tests.fit.deployed import apply_over, deployed, rolling
+from tests.fit.deployed import apply_over, deployed, rolling, workload
 from tests.fit.rollout_cases import SMALL, bump
 
 TWO = [node("a"), node("b")]
@@ -51,6 +52,14 @@ def test_which_old_pod_goes_first_may_decide():
     answer = apply_over([node("a"), node("b", cordoned=True)], deployed(before, "ab"), after)
 
     assert answer.fits is None
+
+
+def test_a_cron_job_gets_the_room_that_the_others_leave():
+    spec = {"schedule": "0 3 * * *", "jobTemplate": {"spec": workload("Job", 4, **cpu("1"))["spec"]}}
+
+    answer = ask([node("a")], make.manifest("batch/v1", "CronJob", "nightly", spec=spec), deployment(**cpu("3")))
+
+    assert [each.replicas for each in answer.workloads] == [1, 1]
 
 
 def test_a_pod_that_has_had_no_answer_yet_goes_first():

@@ -7,7 +7,7 @@ from scheduling.simulator.results import Cause
 from tests.fit.builders import ask, cpu, daemon_set, deployment, node, pod
 from tests.fit.deployed import apply_over, deployed, rolling, workload
 from tests.fit.rollout_cases import BIG, HUGE, NODES, PARALLEL, RECREATE, SMALL, UPDATES, ZONES, bump
-from tests.fit.test_volumes import claim, disk
+from tests.fit.test_volumes import CLOUD, claim, disk
 from tests.rules.builders import read, stored
 
 
@@ -216,3 +216,14 @@ def test_a_daemon_set_selects_nodes_without_what_admission_adds():
     answer = ask(NODES, runtime, daemon_set(runtimeClassName="kata"))
 
     assert (answer.fits, answer.replicas, answer.wanted) == (False, 1, 3)
+
+
+def test_pods_of_two_revisions_share_no_ephemeral_volume():
+    """The old ReplicaSet grows first. The zone of its new pod's volume must not bind the next revision's pod."""
+    volume = {"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": make.claim("scratch")["spec"]}}}
+    before, after = (workload(replicas=n, image=f"app:{n}", volumes=[volume], **BIG) for n in (1, 2))
+    nodes = [node(name, zone=name) for name in "abc"]
+
+    answer = apply_over([*nodes, CLOUD], deployed(before, "a"), after)
+
+    assert (answer.fits, answer.replicas) == (True, 2)

@@ -49,12 +49,16 @@ class ReplicaSet:
     def positions(self) -> list[int]:
         return self._rollout.positions(self._bound) + self._placed
 
+    @property
+    def _next_index(self) -> int:
+        return self._trial.next_index(self.template.pod_set)
+
     def grow(self) -> bool:
         """Create the pods that it lacks, and have the scheduler try those that are pending."""
         stride = self._trial.stride(self._rollout.wanted)
         created = self._trial.create(self.template, min(self.wanted - self.size, stride))
         self.pending += created
-        positions = self._rollout.schedule(self.template, min(self.pending, stride), len(self._placed))
+        positions = self._rollout.schedule(self.template, min(self.pending, stride), self._next_index)
         self._placed += positions
         self.starting += len(positions)
         self.pending -= len(positions)
@@ -101,7 +105,7 @@ class ReplicaSet:
         return True
 
     def stop(self, hang: str = "") -> Stop:
-        return Stop(self.template, len(self._placed), self.pending, self.wanted - self.size, hang=hang)
+        return Stop(self.template, self._next_index, self.pending, self.wanted - self.size, hang=hang)
 
     def _health(self, pod: Pod) -> int:
         return _READY if pod.name not in self._not_ready else _STARTING if pod.startup else _NOT_READY

@@ -1,5 +1,6 @@
 """One way in which things can go: the API server and the scheduler, as the controllers of a manifest use them."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
@@ -30,6 +31,7 @@ class Trial:
         self.tight = False  # At some point a pod had, or would have had, no node.
         self._scheduler = Scheduler(self.state, tie_break=self.chance.pick, scored=not roomy)
         self._terminating: dict[tuple[str, str], Pod] = {}
+        self._placed: Counter[tuple[str, str]] = Counter()
         self._stuck: set[tuple[str, str]] = set()
 
     def stride(self, replicas: int) -> int:
@@ -55,11 +57,16 @@ class Trial:
 
     def schedule(self, pod_set: PodSet, count: int, first: int = 0, among: NodeSet | None = None) -> Scheduled:
         scheduled = self._scheduler.schedule(pod_set, count, placed=first, among=among)
+        self._placed[pod_set.namespace, pod_set.title] += len(scheduled.positions)
         self.work += 8 + len(scheduled.positions)
         self.tight |= len(scheduled.positions) < count or not scheduled.cycle.passing
         self.overtaken_by += scheduled.overtaken_by
         self._evicted(scheduled.victims)
         return scheduled
+
+    def next_index(self, pod_set: PodSet) -> int:
+        """One that no pod of the workload has had, of any revision. Its ephemeral volumes are then its own."""
+        return self._placed[pod_set.namespace, pod_set.title]
 
     def delete(self, pods: Iterable[Pod], *, spread: bool = False) -> None:
         """A bound pod keeps its room until it has terminated, but with `spread` is no longer counted for that."""
