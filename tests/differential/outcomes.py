@@ -19,8 +19,9 @@ def apply_and_count(plane, manifests):
     refusals = plane.apply([item for item in objects if item["kind"] in rules])
     plane.await_namespaces()
     refusals += plane.apply([item for item in objects if item["kind"] not in rules])
-    for item in objects:
-        if item["kind"] == "CronJob":
+    if cron_jobs := [item for item in objects if item["kind"] == "CronJob"]:
+        plane.run_until_quiet()  # Their time comes at night.
+        for item in cron_jobs:
             _run_now(plane.api, item)
     plane.settle()
     pods = defaultdict(list)
