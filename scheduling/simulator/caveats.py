@@ -17,6 +17,7 @@ class Caveat:
     sentence: str
     voids_yes: bool = False  # We can no longer say that it fits.
     voids_no: bool = False  # We can no longer say that it does not.
+    claim: str = ""  # As `namespace/name`, if the doubt is that this claim's volume is attached to another node.
 
 
 def unread_caveats(snapshot: Snapshot, kind: Kind[Any], namespace: str = "", *, voids_no: bool = False) -> list[Caveat]:

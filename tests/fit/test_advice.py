@@ -9,7 +9,7 @@ from scheduling.simulator.queries.pending import explain_pending
 from scheduling.simulator.queries.ranking import ranked, worth_advice
 from scheduling.simulator.results import ClusterFit
 from tests.fit.builders import GPU, ask, cluster_usage, cpu, daemon_set, deployment, node, pod, port, request
-from tests.fit.deployed import apply_over, deployed, quota, rolling, workload
+from tests.fit.deployed import apply_over, cluster_with, deployed, quota, rolling, workload
 from tests.fit.rollout_cases import BIG, HUGE, NODES, OTHER_SELECTOR, SMALL, ZONES, bump
 
 ONE_GPU = {"containers": [make.container(resources={"limits": {GPU: "1"}})]}
@@ -134,3 +134,12 @@ def test_a_members_foreign_taints_are_mentioned():
 
     assert tainted.reasons == ("Its hub places only work that tolerates team=x:NoSchedule there.",)
     assert ranked([tainted, plain]) == [plain, tainted]
+
+
+def test_pending_gets_no_cut_that_a_limit_range_refuses():
+    pods = [pod(f"p{n}", fields={"owner": Owner(kind="Job", name="train")}, **HUGE) for n in range(6)]
+    least = LEAST | {"metadata": {"namespace": "default", "name": "least"}}
+
+    (group,) = explain_pending(cluster_with([*NODES, *pods], [least]))
+
+    assert "from 5 to 4: then 3 of 6 pods would run" in group.suggestion.sentence

@@ -227,3 +227,30 @@ def test_pods_of_two_revisions_share_no_ephemeral_volume():
     answer = apply_over([*nodes, CLOUD], deployed(before, "a"), after)
 
     assert (answer.fits, answer.replicas) == (True, 2)
+
+
+ONE_NODE = {
+    "the new pod goes to another node, and never starts": ("abc", {}, False),
+    "with maxUnavailable the old one lets go": ("abc", rolling(1, 1), True),
+    "there is no other node": ("a", {}, True),
+}
+
+
+@pytest.mark.parametrize(("names", "strategy", "fits"), ONE_NODE.values(), ids=list(ONE_NODE))
+def test_a_disk_stays_attached_to_the_old_pods_node(names, strategy, fits):
+    modes = {"access_modes": ("ReadWriteOnce",)}
+    volume = replace(disk("disk", "a", available=False), node_affinity=None, driver="disk.example", **modes)
+    objects = [*map(node, names), volume, claim(volume="disk", bind_completed=True, **modes)]
+    before, after = bump(replicas=1, spec=strategy, claims=["data"], **SMALL)
+
+    answer = apply_over(objects, deployed(before, "a"), after)
+
+    assert answer.fits is fits
+    assert fits or "Set maxUnavailable to 1" in answer.workloads[0].stopped_by.suggestion.sentence
+
+
+def test_a_pod_that_never_preempts_may_lose_its_place_to_a_lesser_one():
+    patient = make.manifest("scheduling.k8s.io/v1", "PriorityClass", "patient", value=9, preemptionPolicy="Never")
+    before, after = bump("StatefulSet", changes={"priorityClassName": "patient"}, **BIG)
+
+    assert apply_over([*NODES, pod("lesser", **BIG)], deployed(before, "abc"), patient, after).fits is None

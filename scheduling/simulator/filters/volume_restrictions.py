@@ -70,6 +70,7 @@ class VolumeRestrictions(VolumeFilter):
                 f"The claim {name} is {_ONE_NODE}, and {self.pod_set.title} may be bound to another node than the one "
                 "that has its volume. Such a pod does not start.",
                 voids_yes=True,
+                claim=self.key(name),
             )
         for name in self._disks:
             sentence = f"The volume {name} names a disk with no claim. We cannot see its zone, or who else uses it."

@@ -7,10 +7,11 @@ from msgspec.structs import replace
 
 from scheduling.kinds.common.podspec import Toleration
 from scheduling.kinds.pod import Pod
+from scheduling.simulator.admission.steps import admit
 from scheduling.simulator.advice import CORDON, Change, Tried, scheduling_changes, suggest
 from scheduling.simulator.cycle import SchedulingCycle
 from scheduling.simulator.podset import PodSet, pod_set_of
-from scheduling.simulator.results import Suggestion
+from scheduling.simulator.results import Cause, Suggestion
 from scheduling.simulator.state.cluster import ClusterState
 from scheduling.simulator.state.nodesets import NodeSet, first, union
 
@@ -38,6 +39,8 @@ def pending_suggestion(cycle: SchedulingCycle, pods: Sequence[Pod]) -> Suggestio
 
 
 def _tried(state: ClusterState, batches: Sequence[tuple[PodSet, int]], change: Change) -> Tried:
+    if (refusal := admit(state, change.pod_set).refusal) and refusal.cause is Cause.LIMIT_RANGE:
+        return Tried(0, ())
     state, spec, nodes = state.fork(), change.pod_set.spec, state.nodes
     among = nodes.all & ~nodes.not_ready
     if change.uncordoned:  # A toleration has the same effect, and spares us a new index of the nodes.

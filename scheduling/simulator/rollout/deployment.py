@@ -52,6 +52,10 @@ class DeploymentRollout(Rollout):
         return moved
 
     def start_pods(self) -> bool:
+        if self._attached_elsewhere():
+            return False
+        if self.wanted == 1:  # We have followed that pod's volumes, so the doubt is gone.
+            self.caveats = {each: None for each in self.caveats if not each.claim}
         starting = [each for each in self._all if each.starting]
         for each in starting:
             each.starting = 0
@@ -61,6 +65,8 @@ class DeploymentRollout(Rollout):
         return any(each.lose(victim) for each in self._all)
 
     def placements(self) -> Counter[int]:
+        if self._attached_elsewhere():
+            return Counter()
         counted = self._all if self._paused else [self._new]
         return Counter([position for each in counted for position in each.positions][: self.wanted])
 
@@ -70,13 +76,24 @@ class DeploymentRollout(Rollout):
         if not self._rolling and (stuck := self._not_gone()):
             sentence = f"The rollout would hang: Recreate waits for {first_few(stuck)} to end, on a node that is down."
             return Stop(self._new.template, refusal=Diagnosis(cause=Cause.ROLLOUT, sentence=sentence))
-        if not any(each.wanted for each in self._old):
-            return self._new.stop()
         limits = f"maxSurge {self._surge:,} and maxUnavailable {self._unavailable:,}"
-        if self._new.wanted == len(self._new.positions):
+        has_old = any(each.wanted for each in self._old)
+        hang = f"with {limits}, the next old pod leaves only when a new one runs" if has_old else ""
+        if claim := self._attached_elsewhere():
+            sentence = f"Its new pod would not start, as the ReadWriteOnce claim {claim} is in use on another node."
+            return Stop(self._new.template, refusal=Diagnosis(cause=Cause.VOLUMES, sentence=sentence), hang=hang)
+        if has_old and self._new.wanted == len(self._new.positions):
             sentence = f"The rollout would hang: with {limits} it waits for its new pods that are not ready."
             return Stop(self._new.template, refusal=Diagnosis(cause=Cause.ROLLOUT, sentence=sentence))
-        return self._new.stop(f"with {limits}, the next old pod leaves only when a new one runs")
+        return self._new.stop(hang)
+
+    def _attached_elsewhere(self) -> str:
+        """The name of a claim whose disk keeps its one pod from starting. The scheduler does not look at that."""
+        if self.wanted != 1 or not self._new.starting:
+            return ""
+        users, own = self.trial.state.mounts.users, set(self._new.positions)
+        held = (each.claim for each in self.caveats if each.claim and users(each.claim).keys() - own)
+        return next(held, "").partition("/")[2]
 
     def _old_replica_sets(self) -> list[ReplicaSet]:
         """The oldest first."""

@@ -78,6 +78,7 @@ class Outcome:
                 self.gave_up = retries > MAX_RETRIES
                 if self.gave_up or not awake:
                     return
+            self._tell_owners()
             # The lower of two picks lets some controllers be quicker than others.
             rollout = awake[min(chance.pick(len(awake)), chance.pick(len(awake))) if trial.takes_turns else 0]
             if not rollout.refusal and rollout.step():
@@ -85,8 +86,7 @@ class Outcome:
             else:
                 awake.remove(rollout)
                 rested_at[rollout] = changes
-            while trial.victims:
-                self._tell_owner(trial.victims.pop(0))
+            self._tell_owners()
 
     def _kubelets_act(self, rollouts: list[Rollout]) -> bool:
         """All pods start or end. False if no controller waits for that."""
@@ -107,11 +107,14 @@ class Outcome:
         awake += [each for each in woken if each not in awake]
         return bool(woken)
 
-    def _tell_owner(self, victim: Victim) -> None:
-        for each in self.rollouts:
-            if victim.replica_of is each.pod_set:
-                each.placed[self.trial.state.nodes.positions[victim.pod.node]] -= 1
-        if any(each.lose(victim) for each in self.rollouts):
-            self.trial.state.dequeue([victim.pod])
-        else:
-            self.preempted.append(victim)
+    def _tell_owners(self) -> None:
+        """Of the pods that were preempted since."""
+        state, victims, self.trial.victims = self.trial.state, self.trial.victims, []
+        for victim in victims:
+            for each in self.rollouts:
+                if victim.replica_of is each.pod_set:
+                    each.placed[state.nodes.positions[victim.pod.node]] -= 1
+            if any(each.lose(victim) for each in self.rollouts):
+                state.dequeue([victim.pod])
+            else:
+                self.preempted.append(victim)

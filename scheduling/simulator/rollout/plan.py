@@ -120,6 +120,8 @@ def _revision_labels(pod: Pod) -> Labels:
 
 def _replicas(asked: PodSet, running: Running) -> int:
     if asked.kind == "Job" and (job := running.controller):
+        if job.succeeded and asked.completions is None and not job.ending:  # A work queue lets its last pods finish.
+            return len(running.pods)
         return asked.replicas if job.ending else active_pods(asked.replicas, asked.completions, job.succeeded)
     if asked.keeps_replicas and running:  # `asked.replicas` is then 1, or its autoscaler's minimum.
         return running.replicas and max(running.replicas, asked.replicas)

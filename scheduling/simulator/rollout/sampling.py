@@ -135,7 +135,8 @@ def _no_choice_matters(state: ClusterState, plans: Sequence[Plan]) -> bool:
         if trial.quota.allowed(pod_set, count) < count:
             return False
         trial.quota.charge(pod_set, count)
-        if len(trial.schedule(pod_set, count, among=among).positions) < count or trial.victims:
+        scheduled = trial.schedule(pod_set, count, among=among)
+        if len(scheduled.positions) < count or scheduled.victims or any(each.claim for each in scheduled.caveats):
             return False
     return True
 

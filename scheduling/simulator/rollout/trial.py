@@ -60,6 +60,7 @@ class Trial:
         self._placed[pod_set.namespace, pod_set.title] += len(scheduled.positions)
         self.work += 8 + len(scheduled.positions)
         self.tight |= len(scheduled.positions) < count or not scheduled.cycle.passing
+        self.tight |= any(each.claim for each in scheduled.caveats)
         self.overtaken_by += scheduled.overtaken_by
         self._evicted(scheduled.victims)
         return scheduled
@@ -104,6 +105,10 @@ class Trial:
         for pod in pods:
             del self._terminating[_key(pod)]
             self.quota.credit(pod)
+        if pods and self.state.waiting and self.chance.seed % 2:  # Before their successors exist, any pod may move in.
+            moves = self._scheduler.schedule_waiting()
+            self.overtaken_by += moves.overtaken_by
+            self._evicted(moves.victims)
 
     def _evicted(self, victims: Sequence[Victim]) -> None:
         """A victim's controller makes another pod, which takes its place under any quota."""
