@@ -71,7 +71,7 @@ def deployed(manifest, on, *, revision="a", first=0, not_ready=0, status=None):
 
 def cluster_with(nodes, objects, **overrides):
     """`objects` are manifests of any kind that is watched. Of two with one name, the later counts."""
-    kinds = defaultdict(dict)
+    kinds = defaultdict(dict, pods=dict(cluster_usage(*nodes).snapshot.pods))
     for each in objects:
         plural, metadata = f"{each['kind'].lower()}s", each["metadata"]
         key = "/".join(filter(None, (metadata.get("namespace"), metadata["name"])))
