@@ -21,7 +21,7 @@ def choice_matters(state: ClusterState, pod_sets: Sequence[PodSet]) -> bool:
     pod_sets = [each for each in pod_sets if each.replicas or each.per_node]
     lowest = min((each.spec.priority for each in pod_sets), default=0)
     rivals = [pod for pod in state.waiting if pod.spec.priority >= lowest and can_be_bound(pod)]
-    rivals = rivals if state.opened else list(filter(is_active, rivals))
+    rivals = rivals if state.opened else [pod for pod in rivals if is_active(pod) or affinity_terms(pod.spec)]
     if not rivals and len(pod_sets) <= 1 and all(map(_fills_up_alike, pod_sets)):
         return False
     specs = [*(each.spec for each in pod_sets), *(pod.spec for pod in rivals)]

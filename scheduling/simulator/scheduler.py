@@ -71,10 +71,12 @@ class Scheduler:
             positions += self._run(cycle, count - len(positions), moves, gives_way=True)
             cycle.bind()
             caveats += cycle.caveats()
+            if positions:  # A pod that waited to be near one of these has its turn now.
+                self._bind_waiting(priority + 1, moves)
             if len(moves.overtaken_by) == overtaken:
                 break
             among = cycle.among  # The waiting pods have changed the state under this cycle.
-        self._requeue(moves.victims)
+        self._requeue([each for each in moves.victims if each.preemptor is pod_set])
         if moves.victims:
             unread = unread_caveats(self.state.snapshot, DISRUPTION_BUDGETS)
             caveats += [Caveat(each.sentence) for each in unread]  # A budget never prevents a preemption.
@@ -83,12 +85,8 @@ class Scheduler:
 
     def schedule_waiting(self) -> Moves:
         """Give all waiting pods their turn, and the successors of those that they evict."""
-        moves = Moves()
-        while True:
-            victims = len(moves.victims)
-            self._bind_waiting(-inf, moves)
-            if not self._requeue(moves.victims[victims:]):
-                return moves
+        self._bind_waiting(-inf, moves := Moves())
+        return moves
 
     def _start(self, pod_set: PodSet, placed: int, among: NodeSet | None) -> SchedulingCycle:
         if self.state.free.changed.bit_count() > _REFRESH_AFTER:
@@ -160,12 +158,11 @@ class Scheduler:
         replicas = [None] * (len(chosen.victims) - len(chosen.replicas)) + chosen.replicas
         moves.victims += [Victim(pod, cycle.pod_set, each) for pod, each in zip(chosen.victims, replicas, strict=True)]
 
-    def _requeue(self, victims: list[Victim]) -> bool:
+    def _requeue(self, victims: list[Victim]) -> None:
         """Their controllers make others like them. A terminating pod has its successor already."""
         pods = (each.pod for each in victims if each.replica_of is None)
         if again := [pod for pod in pods if pod.owner and pod.owner.kind != "Node" and not pod.deletion_deadline]:
             self.state.enqueue(again)
-        return bool(again)
 
     def _wins_race(self, priority: int) -> bool:
         """When room opens, it is chance whether a refused pod or a new one of the same priority is tried first."""
@@ -175,14 +172,16 @@ class Scheduler:
         return bool(equals) and not any(map(is_active, equals)) and bool(self._tie_break(2))
 
     def _bind_waiting(self, priority: float, moves: Moves) -> bool:
-        """True if any was bound."""
-        bound: list[Pod] = []
-        for group, nodes in self._queue.due(priority) if self.state.waiting else ():
-            bound += self._bind_siblings(group, nodes, moves)
-        if bound:
+        """Those of this priority or more, until none moves. True if any was bound."""
+        overtaken = len(moves.overtaken_by)
+        while self.state.waiting:
+            victims, due = len(moves.victims), self._queue.due(priority)
+            if not (bound := [pod for group, nodes in due for pod in self._bind_siblings(group, nodes, moves)]):
+                break
             self.state.dequeue(bound)
             moves.overtaken_by += bound
-        return bool(bound)
+            self._requeue(moves.victims[victims:])
+        return len(moves.overtaken_by) > overtaken
 
     def _bind_siblings(self, group: Siblings, nodes: NodeSet, moves: Moves) -> list[Pod]:
         bound = []

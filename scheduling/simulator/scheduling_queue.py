@@ -47,6 +47,7 @@ class SchedulingQueue:
         self._source: tuple[object, object] = (None, None)
         self._groups: list[Siblings] = []
         self._tried: dict[_Key, int] = {}  # How long the state's `opened` was then.
+        self._changes: dict[_Key, int] = {}  # And how many pods had come or gone.
 
     def due(self, priority: float) -> Iterator[tuple[Siblings, NodeSet]]:
         """Those of this priority or more that may now find a node, in the scheduler's order, with the nodes to try."""
@@ -57,12 +58,14 @@ class SchedulingQueue:
                 yield group, nodes
 
     def refuse(self, group: Siblings) -> None:
-        self._tried[group.key] = len(self._state.opened)
+        self._tried[group.key], self._changes[group.key] = len(self._state.opened), len(self._state.free.history)
 
     def _worth_trying(self, group: Siblings) -> NodeSet:
         state, pod = self._state, group.pods[0]
         if group.key not in self._tried and is_active(pod):
             return state.nodes.all
+        if affinity_terms(pod.spec) and len(state.free.history) > self._changes.get(group.key, 0):
+            return state.nodes.all  # The pod that it must be near may have come.
         if not (opened := set_of(set(state.opened[self._tried.get(group.key, 0) :]))):
             return 0
         checkpoint()

@@ -210,6 +210,18 @@ def test_a_victims_successor_goes_before_a_later_workload_and_may_preempt_too():
     assert ([each.pod.name for each in later.victims], state.waiting) == (["y"], [])
 
 
+def test_a_pod_that_waits_to_be_near_a_replica_follows_it():
+    state = ClusterState(cluster_usage(A, node("b", zone="1", cpu="1"), low("w", "", "4", 20, **together(term(ZONE)))))
+    scheduled = Scheduler(state).schedule(pod_set := web(state, **cpu("1")), 1, among=state.nodes.named("b"))
+    assert [(each.name, each.node) for each in scheduled.overtaken_by] == [("w", "a")]
+    assert not Scheduler(state).schedule(pod_set, 1).positions
+
+
+def test_the_successor_of_a_waiting_pods_victim_goes_first_too():
+    pods = [low("x", "a", "4", 15, fields=OWNED), low("w", "", "4", 20, fields=UNANSWERED, nodeSelector={ZONE: "1"})]
+    assert outcome([A, node("b", zone="2"), low("y", "b", "4"), *pods], **cpu("1")) == ("", ["x", "y"])
+
+
 def test_budgets_that_cannot_be_read_are_named_and_leave_a_yes_standing():
     state = ClusterState(cluster_usage(A, low("x", "a", "4"), disruption_budgets=None))
     (caveat,) = Scheduler(state).schedule(web(state, **cpu("1")), 1).caveats

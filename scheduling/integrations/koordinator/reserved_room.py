@@ -9,7 +9,9 @@ from scheduling.integrations.koordinator.node_reservation import set_aside
 from scheduling.integrations.koordinator.owners import Owners
 from scheduling.integrations.koordinator.reservation import Balance, Reservation, own_balances
 from scheduling.kinds.common.quantities import Amounts, minus, total
+from scheduling.rules.usage import NodeUsage
 from scheduling.simulator.state.cluster import ClusterState
+from scheduling.simulator.state.nodes import NodeIndex
 from scheduling.simulator.state.nodesets import NodesByAmount, NodeSet, members, set_of
 
 
@@ -38,10 +40,11 @@ class ReservationState:
         self._state = state
         self._allocations: list[tuple[str, Amounts]] = []  # What placed replicas took, by reservation.
         self._index: ReservationIndex | None = None
+        self._none_among: NodeIndex | None = None  # Nodes of which none reserves room. That holds whatever pods move.
 
     def fork(self, state: ClusterState) -> "ReservationState":
         fork = ReservationState(state)
-        fork._allocations = self._allocations.copy()
+        fork._allocations, fork._none_among = self._allocations.copy(), self._none_among
         return fork
 
     def invalidate(self) -> None:
@@ -54,18 +57,26 @@ class ReservationState:
     @property
     def index(self) -> "ReservationIndex":
         if self._index is None:
-            self._index = ReservationIndex(self._state, self._allocations)
+            state = self._state
+            usage = () if self._none_among is state.nodes else state.usage()
+            reserving = [each for each in usage if each[1].balances or each[1].node.reservation]
+            self._none_among = None if reserving else state.nodes
+            self._index = ReservationIndex(state, reserving, self._allocations)
         return self._index
 
 
 class ReservationIndex:
     """Reservations by node. Its sorted amounts may be out of date for the nodes in `state.free.changed`."""
 
-    def __init__(self, state: ClusterState, allocations: Sequence[tuple[str, Amounts]]) -> None:
+    def __init__(
+        self,
+        state: ClusterState,
+        reserving: Sequence[tuple[int, NodeUsage]],
+        allocations: Sequence[tuple[str, Amounts]],
+    ) -> None:
         self._free = state.free
         self._end = state.nodes.all.bit_length()
         self._unreserved: dict[str, NodesByAmount] = {}
-        reserving = [each for each in state.usage() if each[1].balances or each[1].node.reservation]
         self.by_node = {
             position: [
                 ReservedRoom(each.reservation, each.remaining, _is_open(each))
