@@ -11,6 +11,7 @@ from tests.fit.builders import ask, deployment, node
 from tests.manifests.mistakes import GONE, KINDS, accepted_by_kubectl, changed, our_objection, seeded, valid
 
 SEEDS = int(os.environ.get("MISTAKE_SEEDS", "150"))
+FIRST_SEED = int(os.environ.get("MISTAKE_FIRST_SEED", "0"))
 
 # Each with the end of the field that the message must name.
 MISTAKES = [
@@ -102,9 +103,15 @@ def test_the_api_server_agrees_on_the_listed_cases(other_cluster, tmp_path):
     assert [said for each in right if (said := our_objection(each, minor_of(other_cluster)))] == []
 
 
+def is_refused_later(title, minor):
+    """Older API servers store these, and then refuse the pods or never schedule them."""
+    in_a_stateful_set = title.startswith(("StatefulSet spec template spec", "StatefulSet spec volumeClaimTemplates"))
+    return minor < 34 and (in_a_stateful_set or ("nodeSelectorTerms" in title and " values " in title))
+
+
 @pytest.mark.real
 def test_the_api_server_agrees_on_seeded_changes(other_cluster, tmp_path):
-    titles, manifests = zip(*map(seeded, range(SEEDS)), strict=True)
+    titles, manifests = zip(*map(seeded, range(FIRST_SEED, FIRST_SEED + SEEDS)), strict=True)
 
     accepted = accepted_by_kubectl(other_cluster, manifests, tmp_path)
 
@@ -114,7 +121,7 @@ def test_the_api_server_agrees_on_seeded_changes(other_cluster, tmp_path):
     different = {
         f"{title} -> {said or 'taken'}"
         for title, taken, said in zip(titles, accepted, ours, strict=True)
-        if taken == bool(said)
+        if taken == bool(said) and not (taken and is_refused_later(title, minor_of(other_cluster)))
     }
     assert not different, "\n".join(sorted(different))
 
@@ -148,6 +155,7 @@ def test_the_schema_has_the_api_servers_fields(lab, kind):
 NEWER = {
     "a field that the cluster is too old for": ({"hostnameOverride": "a"}, "v1.33.4", None),
     "and one that it has": ({"hostnameOverride": "a"}, "v1.34.0-gke.1", True),
+    "a name that it is too old for": ({"containers": [make.container(env=[{"name": "A:B"}])]}, "v1.31.0", None),
     "a field that no release has": ({"quantumEntanglement": True}, "v1.37.0", None),
     "which a later one may bring": ({"quantumEntanglement": True}, "v1.38.0", True),
 }
@@ -158,7 +166,7 @@ def test_a_field_of_a_later_release_is_no_yes_before_it(spec, version, fits):
     answer = ask([node("a")], deployment(**spec), version=version)
 
     assert answer.fits is fits
-    assert any(f"spec.template.spec.{name}:" in each for name in spec for each in answer.reasons) == (not fits)
+    assert any(f"spec.template.spec.{name}" in each for name in spec for each in answer.reasons) == (not fits)
 
 
 ONCE = {"spec": make.pod("p", restartPolicy="Never")["spec"]}

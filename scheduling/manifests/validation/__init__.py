@@ -7,6 +7,7 @@ from itertools import islice
 from scheduling.manifests.contents import ManifestObject
 from scheduling.manifests.documents import Field
 from scheduling.manifests.templates import template_of
+from scheduling.manifests.validation.containers import refused_by_older_releases
 from scheduling.manifests.validation.controllers import check_controller, check_cron_job
 from scheduling.manifests.validation.fields import check_fields, quantity, require
 from scheduling.manifests.validation.names import DNS_LABEL, DNS_SUBDOMAIN, check_metadata
@@ -51,6 +52,8 @@ def check_workload(item: ManifestObject) -> tuple[Objection, ...]:
         DNS_LABEL.check(claim["metadata"]["name"])
         check_claim(claim["spec"])
     check_pod(template["spec"], [claim["metadata"]["name"].value for claim in claims])
+    for container in (*template["spec"]["containers"], *template["spec"]["initContainers"]):
+        newer += refused_by_older_releases(container)
     if kind == "CronJob":
         check_cron_job(field["spec"])
     if kind != "Pod":
@@ -82,5 +85,5 @@ def _gets_no_pods(item: ManifestObject, spec: Field) -> Iterator[Objection]:
 
 def _newer_fields(newer: list[tuple[Field, int]]) -> Iterator[Objection]:
     for minor, field in {minor: field for field, minor in reversed(newer)}.items():
-        which = f"up to 1.{NEWEST_MINOR}" if minor > NEWEST_MINOR else f"before 1.{minor}"
-        yield Objection(str(field.error(f"Kubernetes {which} has no such field, and kubectl refuses it.")), minor)
+        which = f"up to 1.{NEWEST_MINOR} has no such field, and" if minor > NEWEST_MINOR else f"before 1.{minor}"
+        yield Objection(str(field.error(f"Kubernetes {which} refuses this.")), minor)

@@ -1,7 +1,7 @@
 """Checks one container: its name, image, ports, environment, mounts, probes, privileges and resources."""
 
 import re
-from collections.abc import Container
+from collections.abc import Container, Iterator
 
 from scheduling.kinds.common.quantities import nanos
 from scheduling.manifests.documents import Field
@@ -31,6 +31,16 @@ def check_container(container: Field, volumes: Container[str]) -> None:
     check_identity(security)
     if security["privileged"].value and security["allowPrivilegeEscalation"].value is False:
         raise security["allowPrivilegeEscalation"].error("this cannot be false in a privileged container.")
+
+
+def refused_by_older_releases(container: Field) -> Iterator[tuple[Field, int]]:
+    """Each with the first minor version that takes it."""
+    for variable in container["env"]:
+        if not re.fullmatch(r"[-._a-zA-Z][-._a-zA-Z0-9]*", variable["name"].value):
+            yield variable["name"], 32
+    for hook in ("postStart", "preStop"):
+        if sleep := container["lifecycle"][hook]["sleep"]:
+            yield sleep, 30
 
 
 def check_identity(security: Field) -> None:
