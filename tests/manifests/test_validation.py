@@ -70,6 +70,7 @@ UNUSUAL = [
     ("Deployment", "pod tolerations", [{"operator": "Exists"}]),
     ("Deployment", "spec strategy rollingUpdate maxSurge", "200%"),
     ("StatefulSet", "app volumeMounts 0 name", "disk"),
+    ("StatefulSet", "pod hostname", "Not_Used"),
     ("StatefulSet", "spec serviceName", GONE),
     ("CronJob", "spec schedule", "@every 1h30m"),
     ("CronJob", "spec schedule", "0 0 ? * 0/2"),

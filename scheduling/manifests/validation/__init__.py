@@ -54,6 +54,8 @@ def check_workload(item: ManifestObject) -> tuple[Objection, ...]:
     check_pod(template["spec"], [claim["metadata"]["name"].value for claim in claims])
     for container in (*template["spec"]["containers"], *template["spec"]["initContainers"]):
         newer += refused_by_older_releases(container)
+    for key in ("hostname", "subdomain") if kind != "StatefulSet" else ():  # Its controller sets both.
+        DNS_LABEL.check(template["spec"][key])
     if kind == "CronJob":
         check_cron_job(field["spec"])
     if kind != "Pod":

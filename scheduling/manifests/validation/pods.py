@@ -47,8 +47,6 @@ def check_pod(spec: Field, claim_templates: Sequence[str] = ()) -> None:
     check_range(spec["activeDeadlineSeconds"], 1)
     for key in ("serviceAccountName", "priorityClassName", "runtimeClassName", "nodeName"):
         DNS_SUBDOMAIN.check(spec[key])
-    for key in ("hostname", "subdomain"):
-        DNS_LABEL.check(spec[key])
     for gate in bounded(spec["schedulingGates"]):
         LABEL_KEY.check(gate["name"], gate["name"].value or "")
     if spec["dnsPolicy"].value == "None":
