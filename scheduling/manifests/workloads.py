@@ -73,7 +73,7 @@ def _not_brought(workloads: list[ManifestObject], brought: Container[tuple[str, 
     """One sentence for the whole manifest, or a chart would have one for each workload."""
     needed = {(each.namespace, title) for each in workloads for title in needed_objects(template_of(each)["spec"])}
     titles = sorted({title for namespace, title in needed if (namespace, title) not in brought})
-    return [f"We do not check that the pods can get {join_and(['their images', *titles], 10)}."] if needed else []
+    return [f"We do not check that the pods can get {join_and(['their images', *titles], 10)}."]
 
 
 def _no_workload(contents: Contents) -> ManifestError:

@@ -56,7 +56,7 @@ def test_it_does_not_fit(cluster, ask):
     done = ask([cluster], [deployment("a", **cpu("1200m")), deployment("b")])
 
     assert done.returncode == 1
-    assert done.stdout.splitlines()[-7:] == [
+    assert done.stdout.splitlines()[-8:] == [
         "NO      cluster: 1 of 2 replicas fits.",
         "        Deployment/a: 0 of 1",
         "          The only node, small, has less than 1.2 cpu free.",
@@ -64,6 +64,7 @@ def test_it_does_not_fit(cluster, ask):
         "          Lower the pod's request for cpu from 1.2 to 1: then 1 node would take it (small).",
         "        Deployment/b: 1 of 1",
         "          On small.",
+        "        Unknown: We do not check that the pods can get their images.",
     ]
 
 
@@ -75,7 +76,7 @@ def test_a_daemon_set_wants_a_pod_on_each_node(cluster, ask):
 
     assert done.returncode == 1
     assert done.stdout.splitlines()[0].endswith(", on each node that it selects")
-    assert done.stdout.splitlines()[-7:-2] == [
+    assert done.stdout.splitlines()[-8:-3] == [
         "NO      cluster: 2 of 3 pods fit.",
         "        DaemonSet/agent: 1 of 2 nodes",
         "          On large.",

@@ -154,8 +154,10 @@ def test_what_we_cannot_see_is_said(spec, state, small, large):
     assert all(answer.unknown for answer in answers)
 
 
-def test_a_complete_pod_leaves_nothing_unknown():
-    assert ask(NODES, deployment(requests={"cpu": "1", "memory": "1Gi"})).unknown == ()
+def test_a_complete_pod_leaves_only_its_images_unknown():
+    assert ask(NODES, deployment(requests={"cpu": "1", "memory": "1Gi"})).unknown == (
+        "We do not check that the pods can get their images.",
+    )
 
 
 def test_an_empty_cluster():
