@@ -25,6 +25,13 @@ def _is_news(record: logging.LogRecord) -> bool:
     return getattr(record, "status_code", None) != HTTPStatus.SERVICE_UNAVAILABLE
 
 
+def _soften_failed_ack(record: logging.LogRecord) -> bool:
+    """Kombu calls it critical when the broker goes away before an ack. The worker reconnects, and a task may repeat."""
+    if str(record.msg).startswith("Couldn't ack"):
+        record.levelno, record.levelname, record.exc_info = logging.WARNING, "WARNING", None
+    return True
+
+
 FORMATTERS = {
     "text": {"()": TextFormatter, "fmt": "%(asctime)s %(levelname)s %(message)s", "datefmt": "%Y-%m-%d %H:%M:%S"},
     "json": {
@@ -51,6 +58,7 @@ LOGGING = {
         "django": {"handlers": [], "level": "ERROR"},
         "django.request": {"filters": [_is_news]},
         "django.security.csrf": {"level": "WARNING"},  # The only place that says why a form was refused.
+        "celery.worker.request": {"filters": [_soften_failed_ack]},
         "axes": {"level": "ERROR"},
         "urllib3": {"level": "ERROR"},
         "waitress.queue": {"level": "ERROR"},
