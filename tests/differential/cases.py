@@ -1,57 +1,31 @@
-"""Runs cases of the fit test on a control plane, and keeps them so that they can be asked again without one."""
+"""Runs cases of the fit test on a control plane."""
 
-import gzip
-import re
-from collections import defaultdict
 from dataclasses import dataclass
 
 import msgspec
 import yaml
 
-from scheduling.installed import WATCHED_KINDS
-from scheduling.kinds.common.snapshot import Snapshot
 from scheduling.kube.config.kubeconfig import Catalog
 from scheduling.manifests.workloads import read_request
 from scheduling.one_off_poll import poll_fleet
-from scheduling.rules.usage import compute_usage
 from scheduling.simulator.queries.fit import fit
 from tests.differential.clusters import RandomCluster, build
 from tests.differential.injector import Injector
 from tests.differential.manifests import random_manifest
 from tests.differential.outcomes import apply_and_count
 from tests.differential.plane import TIMEOUT, working_plane
-
-_OWNER = re.compile(r"c(\d+)-")
-_NOT_RECORDED = {"events", "secrets", "configmaps", "componentstatuses", "leases"}
-_GROUPS = (
-    "apps",
-    "batch",
-    "policy",
-    *(f"{n}.k8s.io" for n in ("storage", "scheduling", "node", "admissionregistration")),
-)
+from tests.differential.recording import Recording, objects_by_seed
 
 
-class Case(msgspec.Struct):
-    seed: int
-    version: str
+class Case(Recording, kw_only=True):
     manifest: str
-    real: dict
-    objects: dict[str, list[msgspec.Raw]]  # By plural, as the API server listed them when the question was asked.
 
-    def save(self, folder):
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / f"{self.seed}.json.gz").write_bytes(gzip.compress(msgspec.json.encode(self), 3))
-
-    @classmethod
-    def load(cls, path):
-        return msgspec.json.decode(gzip.decompress(path.read_bytes()), type=cls)
+    @property
+    def asked(self):
+        return self.manifest
 
     def replay(self):
-        decoded = {}
-        for kind in WATCHED_KINDS:
-            pairs = map(kind.read, self.objects.get(kind.plural, ()) if kind.group in ("", *_GROUPS) else ())
-            decoded[kind.name] = {identity.key: item for identity, item in pairs if item is not None}
-        return Result(self, _ask(compute_usage(Snapshot(version=self.version, **decoded)), self.manifest))
+        return Result(self, _ask(self.cluster_usage(), self.manifest))
 
 
 @dataclass
@@ -85,27 +59,14 @@ def run(seeds, folder):
         assert view.accepting_work, view.reasons
         assert not view.unread
         answers = [_ask(view.cluster_usage, text) for text in texts]
-        objects = _objects_by_seed(plane.api, seeds)
+        objects = objects_by_seed(plane.api, seeds)
         outcomes = apply_and_count(plane, manifests)
     version = view.cluster_usage.snapshot.version
     return [
-        Result(Case(seed, version, text, real, objects[seed]), answer)
+        Result(Case(seed=seed, version=version, manifest=text, real=real, objects=objects[seed]), answer)
         for seed, text, real, answer in zip(seeds, texts, outcomes, answers, strict=True)
     ]
 
 
 def _ask(cluster_usage, manifest):
     return fit(cluster_usage, read_request(manifest.encode()))
-
-
-def _objects_by_seed(api, seeds):
-    """Also of kinds that the product does not read today."""
-    objects = {seed: defaultdict(list) for seed in seeds}
-    for root in ("/api/v1", *(f"/apis/{group}/v1" for group in _GROUPS)):
-        for plural in {each["name"] for each in api.get(root)["resources"] if "list" in each["verbs"]} - _NOT_RECORDED:
-            for item in api.items(f"{root}/{plural}"):
-                item["metadata"].pop("managedFields", None)
-                owner = _OWNER.match(item["metadata"].get("namespace") or item["metadata"]["name"])
-                for seed in [int(owner[1])] if owner else seeds:
-                    objects[seed][plural].append(msgspec.Raw(msgspec.json.encode(item)))
-    return objects

@@ -48,7 +48,7 @@ def _outcome(api, manifest, pods, ready, refusals):
                 "workload": f"{workload['kind']}/{name}",
                 "wanted": _wanted(workload, stored),
                 "replicas": sum(_runs(pod, ready) and _is_as_asked(pod, workload) for pod in own),
-                "pods": sorted(map(_describe, own)),
+                "pods": sorted(map(describe, own)),
                 "conditions": [each.get("message") for each in (stored or {}).get("status", {}).get("conditions", [])],
             }
         )
@@ -98,7 +98,7 @@ def _revision(pod):
     return container["image"], container.get("env"), pod["metadata"].get("annotations", {}).get("checksum/config")
 
 
-def _describe(pod):
+def describe(pod):
     waits = (each.get("message", "") for each in pod["status"].get("conditions", []))
     where = pod["spec"].get("nodeName") or f"pending: {' '.join(waits)}"
     return f"{pod['metadata']['name']} {pod['spec']['containers'][0]['image'].rpartition('/')[2]} {where}"

@@ -56,7 +56,7 @@ class FullPlane(ControlPlane):
         return ["TaintNodesByCondition"]
 
     def extra_apiserver_flags(self):
-        return ["--allow-privileged", "--enable-priority-and-fairness=false"]
+        return [*super().extra_apiserver_flags(), "--allow-privileged", "--enable-priority-and-fairness=false"]
 
     @contextmanager
     def working(self):
@@ -209,7 +209,7 @@ class Lab(lab.Lab):
 
 
 @contextmanager
-def working_plane(folder):
+def working_plane(folder, lab_class=Lab):
     """A new control plane of the version under test, which works in `folder`."""
-    with Lab(folder, KUBERNETES) as running, running.plane("cluster").working() as plane:
+    with lab_class(folder, KUBERNETES) as running, running.plane("cluster").working() as plane:
         yield plane

@@ -59,6 +59,7 @@ class StandIns:
     def __init__(self, plane):
         self.changes = 0  # To any pod, claim or node.
         self.last_change = ""
+        self.crashing = set()  # The namespace and `app` label of pods that never become Ready.
         self._api = plane.api
         self._done = set()  # The watch may not show yet what we did last time.
         self._mirrors = self._pods, self._claims, self._nodes = [
@@ -106,7 +107,8 @@ class StandIns:
         self.last_change = f"{item['kind']} {item['metadata'].get('namespace', '')}/{item['metadata']['name']}"
 
     def _start(self, pod, nodes):
-        self._api.set_status(pod, m.pod_status() | {"startTime": m.timestamp()})
+        crashes = (pod["metadata"]["namespace"], pod["metadata"].get("labels", {}).get("app")) in self.crashing
+        self._api.set_status(pod, m.pod_status() | {"startTime": m.timestamp()} | (unready() if crashes else {}))
 
     def _stop(self, pod, nodes):
         self._api.delete(pod)
@@ -128,6 +130,11 @@ class StandIns:
             term = {"matchExpressions": [{"key": ZONE, "operator": "In", "values": [zone]}]}
             volume["spec"]["nodeAffinity"] = {"required": {"nodeSelectorTerms": [term]}}
         self._api.create(volume)
+
+
+def unready():
+    """The status of a running pod whose probe fails."""
+    return {"conditions": [m.condition("PodScheduled", True), m.condition("Ready", False, "ContainersNotReady")]}
 
 
 def is_ready(node):
