@@ -8,6 +8,7 @@ from dashboard.demo import manifests as m
 from dashboard.demo.api import ApiError
 from scheduling.kinds.common.quantities import amounts
 from tests.differential import injector
+from tests.differential.plane import is_refusal
 from tests.differential.standins import DISK, FILES, ZONE
 from tests.differential.workloads import CLUSTER_LABEL, POOL_LABEL, PRIORITIES, Author, template_of, weighted
 
@@ -267,7 +268,7 @@ def build(plane, clusters, *, default_priority):
         try:
             plane.api.create(item)
         except ApiError as error:
-            assert error.status == 403, error  # Admission may refuse a bare pod or a claim.
+            assert is_refusal(str(error)), error  # Of a bare pod or a claim.
     plane.run_until_quiet()
     for item in (item for cluster in clusters for item in cluster.later):
         if item["kind"] in ("Node", "Namespace"):

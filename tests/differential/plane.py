@@ -46,6 +46,11 @@ _PATIENCE_SECONDS = 1.5
 _SAMPLE = re.compile(r'^(workqueue_\w+|scheduler_\w+)\{(\w+="[^"]*")[^}]*\} (\S+)$', re.MULTILINE)
 
 
+def is_refusal(message):
+    """Whether admission gave this error. A LimitRange's default limit can make a valid pod invalid."""
+    return any(words in message for words in ("Forbidden", "failed calling webhook", "must be less than or equal to"))
+
+
 class FullPlane(ControlPlane):
     """Use it inside `working()`. The stand-ins act only in `step`, which `settle` calls."""
 
@@ -80,7 +85,7 @@ class FullPlane(ControlPlane):
         text = "\n".join(map(json.dumps, objects))
         done = subprocess.run(command, input=text, capture_output=True, text=True, timeout=TIMEOUT)
         refusals = [line for line in done.stderr.splitlines() if not line.startswith("Warning:")]
-        assert all("(Forbidden)" in line or "failed calling webhook" in line for line in refusals), done.stderr
+        assert all(map(is_refusal, refusals)), done.stderr
         return refusals
 
     def await_namespaces(self):
