@@ -61,7 +61,7 @@ def test_it_does_not_fit(cluster, ask):
         "        Deployment/a: 0 of 1",
         "          The only node, small, has less than 1.2 cpu free.",
         "          - small lacks 200m cpu.",
-        "          Lower the pod's request for cpu from 1.2 to 1: then 1 node would take it (small).",
+        "          Lower the pod's request for cpu from 1.2 to 1: then it would run (on small).",
         "        Deployment/b: 1 of 1",
         "          On small.",
         "        Unknown: We do not check that the pods can get their images.",
@@ -76,12 +76,13 @@ def test_a_daemon_set_wants_a_pod_on_each_node(cluster, ask):
 
     assert done.returncode == 1
     assert done.stdout.splitlines()[0].endswith(", on each node that it selects")
-    assert done.stdout.splitlines()[-8:-3] == [
+    assert done.stdout.splitlines()[-9:-3] == [
         "NO      cluster: 2 of 3 pods fit.",
         "        DaemonSet/agent: 1 of 2 nodes",
         "          On large.",
         "          Node small has less than 2 cpu free.",
         "          - small lacks 1 cpu.",
+        "          Lower the pod's request for cpu from 2 to 1: then all 2 pods would run (on large and small).",
     ]
 
 
