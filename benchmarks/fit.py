@@ -1,7 +1,7 @@
 """How long fit and pending questions take on the largest cluster that Kubernetes supports.
 
 The cluster is made in memory, with equal labels and specs shared as the cache shares them. Adding up its usage is not
-timed, since a worker has them already. Each figure is the median of five runs, in seconds.
+timed, since a worker has them already. Each figure is the median of five runs, in seconds of CPU.
 """
 
 import json
@@ -136,13 +136,13 @@ def with_pending(snapshot: Snapshot, workloads: int, each: int) -> ClusterUsage:
     return compute_usage(Snapshot(snapshot.nodes, pods, claims=claims, volumes=volumes))
 
 
-def seconds(question: Callable[[], object]) -> float:
+def seconds(question: Callable[[], object], clock: Callable[[], float] = time.process_time) -> float:
     times = []
     for _ in range(RUNS):
-        start = time.perf_counter()
+        start = clock()
         question()
-        times.append(time.perf_counter() - start)
-    return round(statistics.median(times), 3)
+        times.append(clock() - start)
+    return statistics.median(times)
 
 
 def new(*manifests: Any) -> FitRequest:
@@ -219,7 +219,11 @@ def beside_the_scheduler(lab: Lab, folder: Path) -> None:
         state = ClusterState(cluster_usage)
         assert len(Scheduler(state).schedule(admit(state, request.pod_sets[0]).pod_set, BOUND).positions) == BOUND
 
-    ours = {"fit": seconds(partial(fit, cluster_usage, request)), "with every node scored": seconds(with_scores)}
+    ways: dict[str, Callable[[], object]] = {
+        "fit": partial(fit, cluster_usage, request),
+        "with every node scored": with_scores,
+    }
+    ours = {name: seconds(each, time.perf_counter) for name, each in ways.items()}  # By the clock, as its time is.
     theirs = peers.binding(plane, workload, folder)
     show("kube-scheduler", f"{theirs:7.3f} s")
     for name, figure in ours.items():

@@ -28,7 +28,12 @@ def equalities(labels: Labels) -> tuple[Requirement, ...]:
 
 
 def matches(selector: Selector, labels: Labels) -> bool:
-    return selector is not None and all(satisfies(part, labels.get(part.key)) for part in selector)
+    """A simulation asks this very often, and nearly always with `In`."""
+    for part in selector or ():
+        value = labels.get(part.key)
+        if not (value in part.values if part.operator == "In" else satisfies(part, value)):
+            return False
+    return selector is not None
 
 
 def satisfies(requirement: Requirement, value: str | None) -> bool:
