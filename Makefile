@@ -1,6 +1,7 @@
 PYTHON ?= python3
 FAULTS ?= 200
 SEED ?= 1
+CASES ?= 1000
 # Most tests wait for servers, so more of them run at once than there are cores. JOBS=0 runs them in one process.
 JOBS ?= 4
 PARALLEL := --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder
@@ -8,7 +9,7 @@ NAMES_CLUSTERS := $(findstring --kubeconfig,$(ARGS))$(findstring --context,$(ARG
 BIN := .venv/bin
 UV := $(BIN)/uv
 
-.PHONY: install run demo test faults quick lint generate bench lock
+.PHONY: install run demo test faults differential quick lint generate bench lock
 
 install: .venv/installed
 
@@ -41,6 +42,9 @@ test: install
 faults: install
 	tests/install-tools
 	SCHEDWATCH_TEST_FAULTS=$(FAULTS) SCHEDWATCH_TEST_SEED=$(SEED) $(BIN)/pytest -s tests/faults $(ARGS)
+
+differential: install
+	$(BIN)/python -m tests.differential run --cases $(CASES) --seed $(SEED) $(ARGS)
 
 quick: install
 	$(BIN)/pytest -m "not real" $(ARGS)
