@@ -1,7 +1,10 @@
 """ValidatingAdmissionPolicy and its binding. We keep what they apply to, and not their expressions."""
 
+from datetime import datetime
+
 from scheduling.kinds.common.admission_rules import ALL_RESOURCES, Rule, covered_resources
 from scheduling.kinds.common.kind import Kind
+from scheduling.kinds.common.managed_fields import ManagedMetadata
 from scheduling.kinds.common.meta import Cached, Object
 from scheduling.kinds.common.podspec import LabelSelector, Shape
 
@@ -21,6 +24,7 @@ class _Spec(Shape, frozen=True):
 
 
 class PolicySchema(Object, frozen=True):
+    metadata: ManagedMetadata
     spec: _Spec = _Spec()
 
 
@@ -31,9 +35,10 @@ class PolicyScope(Cached, frozen=True, kw_only=True):
     resources: tuple[str, ...]
     namespace_selector: LabelSelector = LabelSelector()
     object_selector: LabelSelector = LabelSelector()
+    changed: datetime | None = None
 
 
-def _scope(policy: str, match: _Match) -> PolicyScope | None:
+def _scope(item: PolicySchema, policy: str, match: _Match) -> PolicyScope | None:
     included = covered_resources(match.resource_rules) if match.resource_rules else ALL_RESOURCES
     excluded = covered_resources(rule for rule in match.exclude_resource_rules if not rule.resource_names)
     if not (resources := tuple(each for each in included if each not in excluded)):
@@ -43,15 +48,17 @@ def _scope(policy: str, match: _Match) -> PolicyScope | None:
         resources=resources,
         namespace_selector=match.namespace_selector,
         object_selector=match.object_selector,
+        changed=item.metadata.written("spec"),
     )
 
 
 def _decode_policy(item: PolicySchema) -> PolicyScope | None:
-    return _scope(item.metadata.name, item.spec.match_constraints)
+    return _scope(item, item.metadata.name, item.spec.match_constraints)
 
 
 def _decode_binding(item: PolicySchema) -> PolicyScope | None:
-    return _scope(item.spec.policy_name, item.spec.match_resources) if "Deny" in item.spec.validation_actions else None
+    spec = item.spec
+    return _scope(item, spec.policy_name, spec.match_resources) if "Deny" in spec.validation_actions else None
 
 
 ADMISSION_POLICIES, POLICY_BINDINGS = (

@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import field
 
 from scheduling.kinds.common.kind import Kind
-from scheduling.kinds.common.meta import Cached, Object, Status
+from scheduling.kinds.common.meta import Cached, Condition, Object, Status
 from scheduling.kinds.common.podspec import Shape
 from scheduling.kinds.common.revision import Revision, RevisionSchema, read_revision
 
@@ -23,6 +23,7 @@ _JOB_ENDINGS = {
 
 class _RollingUpdate(Shape, frozen=True):
     max_surge: int | str = 0
+    partition: int = 0
 
 
 class _UpdateStrategy(Shape, frozen=True):
@@ -30,11 +31,28 @@ class _UpdateStrategy(Shape, frozen=True):
     rolling_update: _RollingUpdate = _RollingUpdate()
 
 
+class _Ordinals(Shape, frozen=True):
+    start: int = 0
+
+
+class _FailureRule(Shape, frozen=True):
+    action: str = ""
+    on_pod_conditions: tuple[Condition, ...] = ()
+
+
+class _FailurePolicy(Shape, frozen=True):
+    rules: tuple[_FailureRule, ...] = ()
+
+
 class _Spec(RevisionSchema, frozen=True):
     update_strategy: _UpdateStrategy = _UpdateStrategy()
     replicas: int = 1
     parallelism: int = 1
     suspend: bool = False
+    ordinals: _Ordinals = _Ordinals()
+    backoff_limit: int = 6
+    backoff_limit_per_index: int | None = None
+    pod_failure_policy: _FailurePolicy = _FailurePolicy()
 
 
 class _Status(Status, frozen=True):
@@ -46,6 +64,7 @@ class _Status(Status, frozen=True):
     current_number_scheduled: int = 0
     active: int = 0
     succeeded: int = 0
+    failed: int = 0
 
 
 class ControllerSchema(Object, frozen=True):
@@ -69,6 +88,10 @@ class Controller(Cached, frozen=True, kw_only=True):
     replicas: int = 0  # How many pods it wants.
     not_ready: int = 0  # Of the pods that a ReplicaSet or StatefulSet has.
     update_revision: str = ""  # The `controller-revision-hash` of a StatefulSet's newest template.
+    partition: int = 0  # A StatefulSet makes the pods before it from the template that they have.
+    first_ordinal: int = 0
+    ordered: bool = False  # A StatefulSet that makes a pod only while all before it are Ready.
+    retries: int | None = None  # How many more evicted pods a Job replaces before it fails. None if it ignores them.
     updated: int = 0  # How many of a DaemonSet's pods have its newest template.
     surge: int = 0  # How many new pods a DaemonSet's rollout wants beside old ones. It may have them already.
     succeeded: int = 0  # Of a Job.
@@ -109,10 +132,17 @@ def _controller(kind: str, item: ControllerSchema, wanted: int, present: int, **
 
 
 def _replicated(kind: str, item: ControllerSchema) -> Controller | None:
-    status = item.status
-    not_ready = status.replicas - status.ready_replicas
+    spec, status = item.spec, item.status
     return _controller(
-        kind, item, item.spec.replicas, status.replicas, not_ready=not_ready, update_revision=status.update_revision
+        kind,
+        item,
+        spec.replicas,
+        status.replicas,
+        not_ready=status.replicas - status.ready_replicas,
+        update_revision=status.update_revision,
+        partition=spec.update_strategy.rolling_update.partition,
+        first_ordinal=spec.ordinals.start,
+        ordered=kind == "StatefulSet" and spec.pod_management_policy != "Parallel",
     )
 
 
@@ -130,7 +160,19 @@ def _decode_job(item: ControllerSchema) -> Controller | None:
     spec, status = item.spec, item.status
     ending = next((word for name, word in _JOB_ENDINGS.items() if status.condition(name).status == "True"), "")
     wanted = 0 if spec.suspend or ending else active_pods(spec.parallelism, spec.completions, status.succeeded)
-    return _controller("Job", item, wanted, status.active, succeeded=status.succeeded, ending=ending)
+    retries = _retries(spec, status)
+    return _controller("Job", item, wanted, status.active, succeeded=status.succeeded, ending=ending, retries=retries)
+
+
+def _retries(spec: _Spec, status: _Status) -> int | None:
+    """An evicted pod counts as a failure, unless the first rule for its DisruptionTarget condition says otherwise."""
+    rules = spec.pod_failure_policy.rules
+    actions = (rule.action for rule in rules if any(each.type == "DisruptionTarget" for each in rule.on_pod_conditions))
+    if (action := next(actions, "Count")) == "Ignore":
+        return None
+    if action != "Count" or spec.backoff_limit_per_index == 0:
+        return 0
+    return max(0, spec.backoff_limit - status.failed)
 
 
 def active_pods(parallelism: int, completions: int | None, succeeded: int) -> int:

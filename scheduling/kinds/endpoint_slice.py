@@ -5,7 +5,7 @@ from datetime import datetime
 from scheduling.kinds.common.kind import Kind
 from scheduling.kinds.common.managed_fields import ManagedMetadata
 from scheduling.kinds.common.meta import Cached, Object
-from scheduling.kinds.common.podspec import Shape
+from scheduling.kinds.common.podspec import Named, Shape
 from scheduling.kinds.webhook_configuration import WEBHOOK_KINDS
 
 _SERVICE_LABEL = "kubernetes.io/service-name"
@@ -18,6 +18,7 @@ class _Conditions(Shape, frozen=True):
 class _Endpoint(Shape, frozen=True):
     addresses: tuple[str, ...] = ()
     conditions: _Conditions = _Conditions()
+    target_ref: Named = Named()
 
 
 class EndpointSliceSchema(Object, frozen=True):
@@ -29,15 +30,19 @@ class EndpointSlice(Cached, frozen=True, kw_only=True):
     service: str  # As `namespace/name`.
     ready: tuple[str, ...]  # The addresses of its ready endpoints.
     changed: datetime
+    pods: tuple[str, ...] = ()  # The names of the pods behind those. One that is no pod has an empty name.
 
 
 def _decode(item: EndpointSliceSchema) -> EndpointSlice | None:
     service = (item.metadata.labels or {}).get(_SERVICE_LABEL)
-    ready = sorted(address for each in item.endpoints or () if each.conditions.ready for address in each.addresses)
+    ready = [each for each in item.endpoints or () if each.conditions.ready]
     if not service:
         return None
     return EndpointSlice(
-        service=f"{item.metadata.namespace}/{service}", ready=tuple(ready), changed=item.metadata.written("endpoints")
+        service=f"{item.metadata.namespace}/{service}",
+        ready=tuple(sorted(address for each in ready for address in each.addresses)),
+        changed=item.metadata.written("endpoints"),
+        pods=tuple(sorted(each.target_ref.name for each in ready)),
     )
 
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from scheduling.kinds.common.interning import SHARED_CACHE_SIZE, labels_of, shared_amounts
 from scheduling.kinds.common.kind import Kind
 from scheduling.kinds.common.meta import Cached, Object, OwnerReference
-from scheduling.kinds.common.pod_status import Milestones, PodStatus, Startup, first_start, startup_of
+from scheduling.kinds.common.pod_status import Milestones, NotReady, PodStatus, Startup, first_start, startup_of
 from scheduling.kinds.common.podspec import (
     PINNED_TO_OWN_NODE,
     Container,
@@ -97,6 +97,11 @@ class Pod(Cached, frozen=True, kw_only=True):
         return refused and not self.node and self.deletion_deadline is None
 
 
+def decoded_as_not_ready(item: object) -> bool:
+    """A cached pod does not follow its probes, so ask `Snapshot.is_ready` instead."""
+    return type(item) is Pod and type(item.milestones) is NotReady
+
+
 _encode = msgspec.msgpack.Encoder().encode
 _decode_needs = msgspec.msgpack.Decoder(tuple[PodSpec, tuple[ContainerStatus, ...], bool]).decode
 _decode_spec = msgspec.msgpack.Decoder(PodSpec).decode
@@ -169,7 +174,7 @@ def _decode(item: PodSchema) -> Pod | None:
     if status.phase in ("Succeeded", "Failed"):
         return None
     refusal = scheduled_at = refused_at = sandbox_at = None
-    infeasible = sandbox_ready = False
+    infeasible = sandbox_ready = ready = False
     for condition in status.conditions:
         if condition.type == "PodScheduled":
             if condition.status == "False":
@@ -179,6 +184,8 @@ def _decode(item: PodSchema) -> Pod | None:
                 scheduled_at = condition.last_transition_time
         elif condition.type == "PodReadyToStartContainers" and condition.status == "True":
             sandbox_ready, sandbox_at = True, condition.last_transition_time
+        elif condition.type == "Ready":
+            ready = condition.status == "True"
         elif condition.type == "PodResizePending":
             infeasible = condition.reason == "Infeasible"
 
@@ -212,7 +219,7 @@ def _decode(item: PodSchema) -> Pod | None:
         scheduled_at=scheduled_at,
         refused_at=refused_at,
         startup=startup_of(status, sandbox_ready) if spec.node_name and status.phase == "Pending" else None,
-        milestones=Milestones(sandbox_at=sandbox_at, started_at=first_start(status)),
+        milestones=(Milestones if ready else NotReady)(sandbox_at=sandbox_at, started_at=first_start(status)),
         extra_networks=bool(metadata.annotations.networks or metadata.annotations.default_network),
         pod_group=metadata.annotations.pod_group or metadata.annotations.gang,
     )

@@ -3,7 +3,7 @@
 from sys import intern
 
 from scheduling.kinds.common.kind import Kind
-from scheduling.kinds.common.meta import Cached, Object
+from scheduling.kinds.common.meta import Cached, Object, Status
 from scheduling.kinds.common.podspec import LabelSelector, Shape
 
 
@@ -14,7 +14,7 @@ class BudgetSpec(Shape, frozen=True):
     unhealthy_pod_eviction_policy: str = ""
 
 
-class BudgetStatus(Shape, frozen=True):
+class BudgetStatus(Status, frozen=True):
     observed_generation: int = 0
     disruptions_allowed: int = 0
     current_healthy: int = 0
@@ -31,6 +31,7 @@ class BudgetSchema(Object, frozen=True):
 class DisruptionBudget(Cached, frozen=True, kw_only=True):
     namespace: str
     name: str
+    uid: str = ""
     selector: LabelSelector | None = None
     min_available: int | str | None = None  # A number of pods, or a share such as "50%".
     max_unavailable: int | str | None = None
@@ -41,6 +42,7 @@ class DisruptionBudget(Cached, frozen=True, kw_only=True):
     expected_pods: int = 0
     disrupted_pods: tuple[str, ...] = ()  # Their evictions are granted, and are counted in `disruptions_allowed`.
     status_is_current: bool = True  # Until the controller has seen the latest spec, the API server refuses evictions.
+    sync_failed: bool = False  # The controller cannot find how many pods to expect, and so allows no disruption.
 
 
 def _decode(item: BudgetSchema) -> DisruptionBudget:
@@ -48,6 +50,7 @@ def _decode(item: BudgetSchema) -> DisruptionBudget:
     return DisruptionBudget(
         namespace=intern(item.metadata.namespace),
         name=item.metadata.name,
+        uid=item.metadata.uid,
         selector=spec.selector,
         min_available=spec.min_available,
         max_unavailable=spec.max_unavailable,
@@ -58,6 +61,7 @@ def _decode(item: BudgetSchema) -> DisruptionBudget:
         expected_pods=status.expected_pods,
         disrupted_pods=tuple(sorted(status.disrupted_pods or ())),
         status_is_current=status.observed_generation >= item.metadata.generation,
+        sync_failed=status.condition("DisruptionAllowed").reason == "SyncFailed",
     )
 
 
@@ -68,7 +72,6 @@ DISRUPTION_BUDGETS = Kind(
     schema=BudgetSchema,
     decode=_decode,
     discovered=False,
-    purpose="Disruption budgets in fit",
+    purpose="Disruption budgets",
     slow_changing=True,
-    only_for_simulation=True,
 )

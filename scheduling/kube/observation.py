@@ -80,6 +80,7 @@ def assemble(probe: ProbeResult, reflectors: Mapping[str, Reflector]) -> Observa
         forbidden=forbidden,
         awaited=awaited,
         leases=_renewed(probe),
+        not_ready=reflectors[PODS.name].store.not_ready,
         api_groups=discovery.groups,
         version=discovery.version,
         **objects,

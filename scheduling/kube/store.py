@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from scheduling.kinds.common.meta import Unreadable
+from scheduling.kinds.pod import decoded_as_not_ready
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +29,12 @@ class Store:
         self._unreadable: dict[str, Unreadable] = {}
         self._stuck: dict[str, float] = {}  # Since when, on the monotonic clock. The earliest come first.
         self._contents: Contents | None = None
+        self._not_ready: set[str] = set()  # Of pods. It is kept apart, so that probes leave `contents` as it is.
+
+    @property
+    def not_ready(self) -> frozenset[str]:
+        with self._lock:
+            return frozenset(self._not_ready)
 
     @property
     def stuck_since(self) -> float:
@@ -38,13 +45,15 @@ class Store:
     def shared(self, key: str, item: Any) -> Any:
         """The cached object if it equals this one. A second list then needs little more memory."""
         old = self._objects.get(key)
-        return old if old == item else item
+        return old if old == item and decoded_as_not_ready(old) == decoded_as_not_ready(item) else item
 
     def replace(self, listed: dict[str, Any]) -> None:
         """Take a whole list. None stands for no object."""
         unreadable = {key: item for key, item in listed.items() if isinstance(item, Unreadable)}
         objects = {key: item for key, item in listed.items() if item is not None and key not in unreadable}
+        not_ready = {key for key, item in objects.items() if decoded_as_not_ready(item)}
         with self._lock:
+            self._not_ready = not_ready
             if (objects, unreadable) != (self._objects, self._unreadable):
                 self._objects, self._unreadable, self._contents = objects, unreadable, None
                 # A list does not say for how long.
@@ -54,6 +63,10 @@ class Store:
         """Take one change. None removes the object."""
         with self._lock:
             self.changes_seen += 1
+            if decoded_as_not_ready(item):
+                self._not_ready.add(key)
+            else:
+                self._not_ready.discard(key)
             if item == self._objects.get(key, self._unreadable.get(key)):
                 self.changes_dropped += 1
                 return

@@ -12,7 +12,7 @@ from scheduling.simulator.state.nodesets import NodeSet, first, has
 MAX_NEAR_MISSES = 3
 
 
-def diagnose(cycle: SchedulingCycle) -> Diagnosis:
+def diagnose(cycle: SchedulingCycle, *, nearest: bool = True) -> Diagnosis:
     """For a cycle that no node passes, and that has placed no replica itself."""
     state = cycle.state
     if cycle.rejection:
@@ -27,7 +27,7 @@ def diagnose(cycle: SchedulingCycle) -> Diagnosis:
         cause=deciding.cause,
         sentence=f"{_subject(cycle, among)} {deciding.describe(among)}.",
         funnel=funnel(cycle),
-        nearest=tuple(near_miss(cycle, position) for position in _nearest(cycle)),
+        nearest=tuple(near_miss(cycle, position) for position in _nearest(cycle)) if nearest else (),
     )
 
 

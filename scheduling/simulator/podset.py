@@ -15,7 +15,7 @@ from scheduling.kinds.common.podspec import (
 from scheduling.kinds.common.quantities import Amounts
 from scheduling.kinds.common.revision import Revision
 from scheduling.kinds.common.snapshot import Snapshot
-from scheduling.kinds.persistent_volume_claim import CLAIMS
+from scheduling.kinds.persistent_volume_claim import CLAIMS, Claim
 from scheduling.kinds.pod import Owner, Pod
 from scheduling.kinds.priority_class import PRIORITY_CLASSES
 from scheduling.kinds.storage_class import STORAGE_CLASSES
@@ -34,6 +34,17 @@ class NewClaim(Struct, frozen=True, kw_only=True):
     access_modes: tuple[str, ...] = ()
     volume_mode: str = "Filesystem"
     selector: LabelSelector | None = None
+
+    @classmethod
+    def like(cls, claim: Claim, name: str) -> "NewClaim":
+        return cls(
+            name=name,
+            storage_class=claim.storage_class,
+            size=claim.size,
+            access_modes=claim.access_modes,
+            volume_mode=claim.volume_mode,
+            selector=claim.selector,
+        )
 
 
 class UpdateStrategy(Struct, frozen=True, kw_only=True):
@@ -130,6 +141,13 @@ def pod_set_of(pod: Pod) -> PodSet:
     )
 
 
+def portable_claim(claim: Claim, name: str, snapshot: Snapshot) -> NewClaim:
+    """For other clusters, each of which has its own default class."""
+    storage_class = (snapshot.of(STORAGE_CLASSES) or {}).get(claim.storage_class)
+    new = NewClaim.like(claim, name)
+    return replace(new, storage_class=None) if storage_class and storage_class.default else new
+
+
 def portable_pod_set_of(pod: Pod, snapshot: Snapshot) -> PodSet:
     """For other clusters: the claims that its controller would make there come with it, and not its priority."""
     new_claims = []
@@ -137,17 +155,7 @@ def portable_pod_set_of(pod: Pod, snapshot: Snapshot) -> PodSet:
         from_template = pod.owner is not None and pod.owner.kind == "StatefulSet" and name.endswith(f"-{pod.name}")
         claim = (snapshot.of(CLAIMS) or {}).get(f"{pod.namespace}/{name}")
         if claim and (from_template or volume.ephemeral is not None):
-            storage_class = (snapshot.of(STORAGE_CLASSES) or {}).get(claim.storage_class)
-            new_claims.append(
-                NewClaim(
-                    name=name,
-                    storage_class=None if storage_class and storage_class.default else claim.storage_class,
-                    size=claim.size,
-                    access_modes=claim.access_modes,
-                    volume_mode=claim.volume_mode,
-                    selector=claim.selector,
-                )
-            )
+            new_claims.append(portable_claim(claim, name, snapshot))
     pod_set = pod_set_of(pod)
     # Each cluster's own classes decide these.
     spec = replace(pod_set.spec, priority=0, preemption_policy="", overhead=None)

@@ -79,6 +79,10 @@ class Milestones(Cached, frozen=True, kw_only=True, eq=False):
         return 0
 
 
+class NotReady(Milestones, frozen=True):
+    """Those of a pod that was not Ready when it was decoded. A class costs no memory, and leaves the pod equal."""
+
+
 def startup_of(status: PodStatus, sandbox_ready: bool) -> Startup:
     containers = status.init_container_statuses + status.container_statuses
     reason = image = ""

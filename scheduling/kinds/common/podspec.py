@@ -88,6 +88,7 @@ class Toleration(Shape, frozen=True):
     operator: str = "Equal"
     value: str = ""
     effect: str = ""
+    toleration_seconds: int | None = None  # How long it stays under a NoExecute taint. None is for ever.
 
 
 class SpreadConstraint(Shape, frozen=True):

@@ -79,6 +79,7 @@ class RevisionSchema(Shape, frozen=True):
 class Revision(Cached, frozen=True, kw_only=True):
     template: int = 0
     has_env_values: bool = False  # Then templates with one digest may still differ.
+    node_name: str = ""  # Its pods then skip the scheduler, which a bound pod no longer shows.
     immutable: tuple[int, ...] = ()  # One for each of its kind's `IMMUTABLE_FIELDS`.
 
 
@@ -109,6 +110,7 @@ def read_revision(kind: str, spec: RevisionSchema) -> tuple[Revision, tuple[str,
     revision = Revision(
         template=_digest({"metadata": template.metadata, "spec": pod}),
         has_env_values=any("valueFrom" not in variable for each in containers for variable in each["env"]),
+        node_name=str(pod.get("nodeName") or ""),
         immutable=immutable_digests(kind, spec),
     )
     return revision, tuple(str(each.get("name", "")) for each in containers)

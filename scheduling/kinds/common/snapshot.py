@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from scheduling.kinds.common.kind import Kind
 from scheduling.kinds.common.meta import Unreadable
 from scheduling.kinds.node import Node
-from scheduling.kinds.pod import Pod
+from scheduling.kinds.pod import Pod, decoded_as_not_ready
 
 T = TypeVar("T")
 
@@ -25,9 +25,13 @@ class Snapshot:
         forbidden: frozenset[str] = frozenset(),
         awaited: frozenset[str] = frozenset(),
         leases: Mapping[str, bool] | None = None,
+        not_ready: frozenset[str] | None = None,
         **others: Mapping[str, Any] | None,
     ) -> None:
-        """`others` has the objects of each further kind, under the kind's name."""
+        """`others` has the objects of each further kind, under the kind's name.
+
+        `not_ready` has the keys of the pods that are not Ready. Without it, they are as they were decoded.
+        """
         self.nodes = nodes
         self.pods = pods
         self.unreadable = unreadable
@@ -36,6 +40,7 @@ class Snapshot:
         self.forbidden = forbidden  # The names of the kinds that we have no right to read.
         self.awaited = awaited  # Of those whose reading has yet to begin or end, and has not failed.
         self.leases = leases or {}  # Whether each controller's Lease is renewed, for those that we could read.
+        self._not_ready = not_ready  # `is_same` leaves it out, so that a flapping probe costs no recalculation.
         self._by_kind = {"nodes": nodes, "pods": pods, **others}
 
     def __eq__(self, other: object) -> bool:
@@ -48,6 +53,14 @@ class Snapshot:
     def named(self, name: str) -> Mapping[str, Any] | None:
         """Like `of`, for a kind that an integration defines."""
         return self._by_kind.get(name, {})
+
+    def is_ready(self, pod: Pod) -> bool:
+        """As a budget counts it: a terminating pod is not."""
+        if not pod.node or pod.startup or pod.deletion_deadline:
+            return False
+        if self._not_ready is None:
+            return not decoded_as_not_ready(pod)
+        return f"{pod.namespace}/{pod.name}" not in self._not_ready
 
     def with_kind(self, kind: Kind[T], objects: Mapping[str, T]) -> "Snapshot":
         """A copy with these objects in place of its own. Not for nodes or pods."""

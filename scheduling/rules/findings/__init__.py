@@ -1,6 +1,7 @@
 """What is wrong with single objects: one module for each kind of finding. Integrations bring more."""
 
 from scheduling.rules.findings import (
+    budget_blocks_drain,
     devices_missing,
     missing_claim,
     node_gone,
@@ -11,6 +12,7 @@ from scheduling.rules.findings import (
 )
 
 CORE_FINDING_RULES = (
+    budget_blocks_drain.RULE,
     devices_missing.RULE,
     missing_claim.RULE,
     node_gone.RULE,

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, Self, TypeVar
 
 from msgspec.structs import replace
@@ -53,6 +54,14 @@ class Admission:
 
     def caveat(self, sentence: str, *, voids_yes: bool = False, voids_no: bool = False) -> None:
         self.caveats.append(Caveat(sentence, voids_yes, voids_no))
+
+    def has_passed(self, *rules_changed: datetime | None) -> bool:
+        """Whether it is like a pod of this cluster that was admitted after some rules last changed."""
+        pod_set = self.pod_set
+        pod = self.state.snapshot.pods.get(f"{pod_set.namespace}/{pod_set.pod_name}")
+        if pod_set.template or pod is None or pod.uid != pod_set.pod_uid:
+            return False
+        return all(changed <= pod.created for changed in rules_changed if changed)
 
     def read(self, kind: Kind[T], *, voids_no: bool = False) -> Mapping[str, T] | None:
         """The kind's objects, or None. Whatever of them could not be read becomes a caveat."""

@@ -58,7 +58,7 @@ def _defaulted(container: Container) -> Container:
 
 def _default_tolerations(own: tuple[Toleration, ...]) -> tuple[Toleration, ...]:
     return tuple(
-        Toleration(key, "Exists", effect="NoExecute")
+        Toleration(key, "Exists", effect="NoExecute", toleration_seconds=300)
         for key in TOLERATED_FOR_A_WHILE
         if not any(each.key in ("", key) and each.effect in ("", "NoExecute") for each in own)
     )

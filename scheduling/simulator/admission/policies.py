@@ -16,10 +16,8 @@ def validate(admission: Admission) -> None:
         for binding in (admission.read(POLICY_BINDINGS) or {}).values()
         if binding.policy in policies
         and matched_resources(admission, binding) & matched_resources(admission, policies[binding.policy])
+        and not admission.has_passed(binding.changed, policies[binding.policy].changed)
     }
     if denying:
-        admission.caveat(
-            f"A ValidatingAdmissionPolicy may refuse it: {first_few(denying)}. "
-            "With --server-dry-run, the command asks the API server.",
-            voids_yes=True,
-        )
+        advice = " With --server-dry-run, the command asks the API server." if admission.pod_set.template else ""
+        admission.caveat(f"A ValidatingAdmissionPolicy may refuse it: {first_few(denying)}.{advice}", voids_yes=True)

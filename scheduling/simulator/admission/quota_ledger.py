@@ -111,6 +111,11 @@ class QuotaLedger:
         """For pods that were charged and are gone. Only the claims of their ephemeral volumes go with them."""
         self._charged.subtract(_times(self._pod_charge(pod_set), count))
 
+    def charge_terminating(self, pod_set: PodSet, count: int = 1) -> None:
+        """For pods that were refunded, but whose objects stay past their grace period."""
+        charge = self._pod_charge(pod_set)
+        self._charged.update({entry: charge[entry] * count for entry in charge if entry[2] == "count/pods"})
+
     def credit(self, pod: Pod) -> None:
         """For a pod of the cluster that is gone. The claims of its ephemeral volumes go with it."""
         if not self._quotas(pod.namespace):

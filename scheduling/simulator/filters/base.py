@@ -51,6 +51,8 @@ class Filter(ABC):
     checks_room: ClassVar[bool] = False
     # Only the pods on a node can change its verdict, and it is the same for every replica.
     node_local: ClassVar[bool] = False
+    # While the pod that a replica replaces is still there, its verdict says nothing of what holds afterwards.
+    counts_predecessor: ClassVar[bool] = False
     # It has a `review`.
     reviews: ClassVar[bool] = False
 
@@ -101,6 +103,10 @@ class Filter(ABC):
 
     def release(self, position: int, pods: Sequence[Pod]) -> None:  # noqa: B027
         """Account for pods that were evicted from this node. The state has all replicas, and no longer those pods."""
+
+    def contested(self, predecessor: Pod, leaving: NodeSet) -> int | None:
+        """How many nodes the other pods of these nodes can close to it by moving. None if that may be all."""
+        return 0
 
     def caveats(self) -> Iterable[Caveat]:
         """What this filter could not check."""

@@ -9,12 +9,12 @@ from scheduling.kinds.namespace import NAMESPACES
 from scheduling.kinds.pod import Pod
 from scheduling.rules.selectors import Selector, flattened, format_selector, label_keys, matches
 from scheduling.simulator.caveats import Caveat
-from scheduling.simulator.constraints import affinity_terms, anti_affinity_terms
+from scheduling.simulator.constraints import HOSTNAME, affinity_terms, anti_affinity_terms
 from scheduling.simulator.filters.base import Excess, Filter, PodSignature, labels_signature
 from scheduling.simulator.results import Cause
 from scheduling.simulator.state.cluster import ClusterState
 from scheduling.simulator.state.nodes import NodeIndex
-from scheduling.simulator.state.nodesets import NodeSet, has, set_of, union
+from scheduling.simulator.state.nodesets import NodeSet, has, members, set_of, union
 from scheduling.simulator.state.pods import CarriedTerm
 
 
@@ -30,7 +30,7 @@ class _Domains:
         self.grows = False  # The pod set's own replicas are such pods.
         self.nodes = index.sharing_domain(key, by_node)
         self._index = index
-        self._by_node = by_node
+        self.by_node = by_node
         self._replicas: list[int] = []  # The nodes of those that `_by_domain` has yet to count.
 
     def add(self, position: int) -> None:
@@ -51,11 +51,11 @@ class _Domains:
     @cached_property
     def hosts(self) -> NodeSet:
         """The nodes that had such a pod at the start."""
-        return set_of(self._by_node)
+        return set_of(self.by_node)
 
     @cached_property
     def _by_domain(self) -> Counter[str]:
-        return self._index.by_domain(self.key, self._by_node)
+        return self._index.by_domain(self.key, self.by_node)
 
 
 class InterPodAffinity(Filter):
@@ -117,6 +117,18 @@ class InterPodAffinity(Filter):
     def release(self, position: int, pods: Sequence[Pod]) -> None:
         if any(each.weight(pod) for each in (*self._required, *self._forbidden) for pod in pods):
             self.pre_filter()
+
+    def contested(self, predecessor: Pod, leaving: NodeSet) -> int | None:
+        if any(each.hosts & leaving for each in self._required):
+            return None
+        closed = 0
+        for each in self._forbidden:
+            if hosts := each.hosts & leaving:
+                count = sum([each.by_node[position] for position in members(hosts)]) - each.weight(predecessor)
+                if count and each.key != HOSTNAME:
+                    return None
+                closed += count
+        return closed
 
     def caveats(self) -> Iterator[Caveat]:
         if self._namespaces_unread:

@@ -18,6 +18,7 @@ from scheduling.simulator.state.nodesets import NodeSet, has, set_of, union
 
 class PodTopologySpread(Filter):
     cause = Cause.SPREAD
+    counts_predecessor = True
 
     def pre_filter(self) -> bool:
         constraints = hard_constraints(self.pod_set.spec)

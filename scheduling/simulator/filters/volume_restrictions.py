@@ -20,6 +20,7 @@ _ONE_POD, _ONE_NODE = "ReadWriteOncePod", "ReadWriteOnce"
 
 class VolumeRestrictions(VolumeFilter):
     reviews = True
+    counts_predecessor = True
 
     def prepare(self) -> bool:
         self._torn: set[str] = set()  # Claims that may be wanted on two nodes.

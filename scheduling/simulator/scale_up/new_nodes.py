@@ -1,15 +1,18 @@
 """The nodes that an autoscaler might add for a pod: made from a pool's description, or copied from a node."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from itertools import islice, product
+from itertools import groupby, islice, product
+
+from msgspec.structs import replace
 
 from scheduling.kinds.common.podspec import Labels, Requirement
 from scheduling.kinds.common.quantities import Amounts, is_gpu
 from scheduling.kinds.node import Node, Taint
 from scheduling.kinds.node_pool import NodePool
 from scheduling.kinds.persistent_volume_claim import CLAIMS
+from scheduling.kinds.pod import Pod
 from scheduling.rules.node_health import is_failure_taint, is_for_workloads
 from scheduling.rules.selectors import equalities, satisfies
 from scheduling.simulator.constraints import (
@@ -40,7 +43,8 @@ class NewNode:
     like: int | None = None  # A node that runs the DaemonSets that this one would.
 
     def named(self, name: str) -> Node:
-        labels = self.labels | {HOSTNAME: name}
+        own = self.labels.get(HOSTNAME)  # Drivers of local storage repeat it in a label of theirs.
+        labels = {key: name if value == own else value for key, value in self.labels.items()} | {HOSTNAME: name}
         return Node(
             name=name,
             created=_LONG_AGO,
@@ -58,9 +62,28 @@ def copies(state: ClusterState, among: NodeSet) -> list[NewNode]:
         node = state.nodes[position]
         shape = (node.zone, node.labels.get(_INSTANCE_TYPE), node.taints, id(node.allocatable), len(node.labels))
         if shape not in found and is_for_workloads(node):
-            taints = (each for each in node.taints if not (is_failure_taint(each) or each.key in _PASSING_TAINTS))
-            found[shape] = NewNode(node.labels, tuple(taints), node.allocatable, position)
+            found[shape] = copy_of(state, position)
     return list(found.values())[:_MAX_SHAPES]
+
+
+def copy_of(state: ClusterState, position: int) -> NewNode:
+    node = state.nodes[position]
+    taints = (each for each in node.taints if not (is_failure_taint(each) or each.key in _PASSING_TAINTS))
+    return NewNode(node.labels, tuple(taints), node.allocatable, position)
+
+
+def join(state: ClusterState, named: Mapping[str, NewNode]) -> None:
+    """Add nodes, each with the storage drivers and the DaemonSet and static pods of the node that it is like."""
+    for like, group in groupby(named.items(), lambda item: item[1].like):
+        nodes = [each.named(name) for name, each in group]
+        state.add_nodes(nodes, like="" if like is None else state.nodes[like].name)
+        staying = [] if like is None else list(filter(belongs_to_node, state.pods_on(like)))
+        state.add_pods(replace(pod, node=node.name) for node in nodes for pod in staying if not pod.deletion_deadline)
+
+
+def belongs_to_node(pod: Pod) -> bool:
+    """A DaemonSet's pod, or the mirror of a static one."""
+    return pod.owner is not None and pod.owner.kind in ("DaemonSet", "Node")
 
 
 def from_pool(state: ClusterState, pool: NodePool, pod_set: PodSet, first_replica: int) -> Iterator[NewNode]:

@@ -1,6 +1,6 @@
 """Tries a pod on the nodes that the cluster's autoscalers might add."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -15,7 +15,7 @@ from scheduling.simulator.caveats import Caveat, unread_caveats
 from scheduling.simulator.cycle import SchedulingCycle
 from scheduling.simulator.podset import PodSet
 from scheduling.simulator.scale_up.autoscalers import CLUSTER_AUTOSCALER, KARPENTER, KARPENTER_LABEL, autoscalers_in
-from scheduling.simulator.scale_up.new_nodes import NewNode, copies, from_pool
+from scheduling.simulator.scale_up.new_nodes import ZONE, NewNode, copies, from_pool, join
 from scheduling.simulator.state.cluster import ClusterState
 
 _POOL_KINDS = tuple(each.node_pools for each in INTEGRATIONS if each.node_pools)
@@ -32,8 +32,9 @@ class Prospect:
 class ScaleUp:
     """For one state, which must not change meanwhile."""
 
-    def __init__(self, state: ClusterState) -> None:
+    def __init__(self, state: ClusterState, dead_zones: Container[str] = ()) -> None:
         self._state = state
+        self._dead_zones = dead_zones
         self._autoscalers = autoscalers_in(state.snapshot)
         self._grown: dict[bytes, ClusterState] = {}
         self.autoscaler = self._autoscalers[0] if self._autoscalers else ""
@@ -87,28 +88,17 @@ class ScaleUp:
 
     def _taking(self, new_nodes: Iterable[NewNode], pod_set: PodSet, first: int) -> list[NewNode]:
         """Those of the nodes that would take the pod."""
-        named = {f"(new node {number})": each for number, each in enumerate(new_nodes)}
+        possible = (each for each in new_nodes if each.labels.get(ZONE) not in self._dead_zones)
+        named = {f"(new node {number})": each for number, each in enumerate(possible)}
         if not named:
             return []
         key = msgspec.json.encode(named)
         if key not in self._grown:
-            self._grown[key] = _with_nodes(self._state, named)
+            self._grown[key] = self._state.fork()
+            join(self._grown[key], named)
         state = self._grown[key]
         passing = SchedulingCycle(state, pod_set, first).passing
         return [each for name, each in named.items() if passing & state.nodes.named(name)]
-
-
-def _with_nodes(state: ClusterState, named: dict[str, NewNode]) -> ClusterState:
-    grown = state.fork()
-    grown.add_nodes(each.named(name) for name, each in named.items())
-    grown.add_pods(
-        replace(pod, node=name)
-        for name, each in named.items()
-        if each.like is not None
-        for pod in state.pods_on(each.like)
-        if pod.owner and pod.owner.kind == "DaemonSet" and not pod.deletion_deadline
-    )
-    return grown
 
 
 def _room(remaining: Amounts, requests: Amounts, most: int) -> int:

@@ -1,13 +1,13 @@
 """The PodDisruptionBudgets that cover a pod, and how many disruptions each still allows."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable
 from copy import copy
 
 from scheduling.kinds.common.podspec import Labels
 from scheduling.kinds.pod import Pod
 from scheduling.kinds.pod_disruption_budget import DISRUPTION_BUDGETS, DisruptionBudget
-from scheduling.rules.selectors import flattened, matches
+from scheduling.rules.budgets import BudgetIndex
 from scheduling.simulator.state.cluster import ClusterState
 
 
@@ -15,14 +15,12 @@ class Budgets:
     """An extension of `ClusterState`."""
 
     def __init__(self, state: ClusterState) -> None:
-        self._by_namespace: defaultdict[str, list[DisruptionBudget]] = defaultdict(list)
-        for each in (state.snapshot.of(DISRUPTION_BUDGETS) or {}).values():
-            self._by_namespace[each.namespace].append(each)
+        self._index = BudgetIndex((state.snapshot.of(DISRUPTION_BUDGETS) or {}).values())
         self._covering: dict[tuple[str, int], tuple[Labels, list[DisruptionBudget]]] = {}
         self._disrupted: Counter[tuple[str, str]] = Counter()
 
     def __bool__(self) -> bool:
-        return bool(self._by_namespace)
+        return bool(self._index)
 
     def fork(self, state: ClusterState) -> "Budgets":
         fork = copy(self)
@@ -33,14 +31,9 @@ class Budgets:
         pass
 
     def covering(self, pod: Pod) -> list[DisruptionBudget]:
-        """As the eviction API finds them: an empty selector covers the whole namespace."""
         key = (pod.namespace, id(pod.labels))
         if key not in self._covering:
-            budgets = self._by_namespace.get(pod.namespace, ())
-            self._covering[key] = (
-                pod.labels,
-                [each for each in budgets if matches(flattened(each.selector), pod.labels)],
-            )
+            self._covering[key] = pod.labels, self._index.covering(pod.namespace, pod.labels)
         return self._covering[key][1]
 
     def allowed(self, budget: DisruptionBudget) -> int:

@@ -55,6 +55,8 @@ class ClusterState:
             at: node_usage.failure for at, node_usage in enumerate(ordered) if only_usable_nodes and node_usage.failure
         }
         self.free = FreeResources([_unrequested(node_usage) for node_usage in ordered])
+        # Then some pods get less of a node than `free` says.
+        self.sets_room_aside = any(each.balances or each.node.reservation for each in ordered)
         self.pods = PodIndex(cluster_usage, self.nodes.positions)
         self.storage = Storage(cluster_usage.snapshot, self.nodes)
         # The pods that have no node. A change replaces the list, since forks share it.
@@ -78,9 +80,10 @@ class ClusterState:
 
     def add_pods(self, pods: Iterable[Pod]) -> None:
         """Put each pod on the node that it names, whether or not it fits."""
-        for position, added in self._by_node(pods).items():
+        by_node = self._by_node(pods)
+        self.pods.add(by_node)
+        for position, added in by_node.items():
             self._set_pods(position, [*self._by_position[position].pods, *added], total(pod.requests for pod in added))
-            self.pods.add(added, position)
             self._mount(added, position, 1)
 
     def add_reserved(self, pod: Pod) -> None:
@@ -92,13 +95,14 @@ class ClusterState:
 
     def remove_pods(self, pods: Iterable[Pod]) -> None:
         """Take pods off their nodes. Raises `KeyError` for one that is not there."""
-        for position, unwanted in self._by_node(pods).items():
+        by_node = self._by_node(pods)
+        for position, unwanted in by_node.items():
             kept = self._by_position[position].pods.copy()
-            removed = [kept.pop(_index_of(pod, kept)) for pod in unwanted]
+            removed = by_node[position] = [kept.pop(_index_of(pod, kept)) for pod in unwanted]
             self._set_pods(position, kept, minus({}, total(pod.requests for pod in removed)))
-            self.pods.remove(removed, position)
             self._mount(removed, position, -1)
             self.opened.append(position)
+        self.pods.remove(by_node)
 
     def remove_replica(self, pod_set: PodSet, position: int) -> None:
         """Take one placed replica off its node. The volumes that it has to itself stay attached."""
@@ -127,11 +131,20 @@ class ClusterState:
         self.mounts.add_nodes(added, like)
         self.free.extend([_unrequested(node_usage) for node_usage in added])
 
+    def update_nodes(self, nodes: Iterable[Node], *, failure: str = "") -> None:
+        """Change the taints, cordons or conditions of nodes. With a `failure`, they no longer run pods."""
+        by_position = {self.nodes.positions[node.name]: node for node in nodes}
+        for position, node in by_position.items():
+            self._by_position[position] = replace(self._by_position[position], node=node)
+        if failure:
+            self.failures = self.failures | dict.fromkeys(by_position, failure)
+        self._set_nodes(self.nodes.replacing(by_position))
+
     def remove_nodes(self, names: Iterable[str]) -> list[Pod]:
         """Remove nodes with all that is on them, and return their pods. Placed replicas are dropped."""
         positions = sorted({self.nodes.positions[name] for name in names})
         for position in positions:
-            self.pods.remove(self._by_position[position].pods, position)
+            self.pods.remove({position: self._by_position[position].pods})
             self._mount(self._by_position[position].pods, position, -1)
             for pod_set in self.pods.replicas_on(position):
                 self.pods.remove_replica(pod_set, position)

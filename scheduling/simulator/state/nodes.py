@@ -38,6 +38,12 @@ class NodeIndex:
     def without(self, positions: Iterable[int]) -> "NodeIndex":
         return NodeIndex(self._nodes, self._removed.union(positions))
 
+    def replacing(self, nodes: Mapping[int, Node]) -> "NodeIndex":
+        """With these in place of the nodes at their positions, which must have the same names and labels."""
+        index = NodeIndex([nodes.get(position, node) for position, node in enumerate(self._nodes)], self._removed)
+        index._domains, index._meeting = self._domains, self._meeting
+        return index
+
     def names(self, nodes: NodeSet) -> tuple[str, ...]:
         return tuple(sorted(self._nodes[position].name for position in members(nodes)))
 

@@ -55,11 +55,11 @@ class PodIndex:
         fork._constraints, fork._preferences = self._constraints.fork(), self._preferences.fork()
         return fork
 
-    def add(self, pods: Iterable[Pod], position: int) -> None:
-        self._count_pods(pods, position, 1)
+    def add(self, by_node: Mapping[int, Iterable[Pod]]) -> None:
+        self._count_pods(by_node, 1)
 
-    def remove(self, pods: Iterable[Pod], position: int) -> None:
-        self._count_pods(pods, position, -1)
+    def remove(self, by_node: Mapping[int, Iterable[Pod]]) -> None:
+        self._count_pods(by_node, -1)
 
     def add_replicas(self, pod_set: PodSet, counts: Counter[int]) -> None:
         """Record how many replicas were placed on each node."""
@@ -95,6 +95,10 @@ class PodIndex:
                 _add_to(counts, changes)
         return counts
 
+    def at_start(self, namespace: str, selector: Selector) -> Iterator[Pod]:
+        """The matching pods that were on nodes before any change."""
+        return self._initial.select(namespace, selector)
+
     def using(self, port: Port) -> NodeSet:
         """The nodes on which a host port is taken."""
         counts: Counter[int] = Counter()
@@ -117,9 +121,15 @@ class PodIndex:
         """The label keys that running pods' anti-affinity may look at."""
         return self._initial.constraints.repelling.label_keys | self._constraints.repelling.label_keys
 
-    def _count_pods(self, pods: Iterable[Pod], position: int, sign: int) -> None:
-        for pod in pods:
-            self._count(pod, {position: sign}, terminating=pod.deletion_deadline is not None)
+    def _count_pods(self, by_node: Mapping[int, Iterable[Pod]], sign: int) -> None:
+        alike: dict[tuple[str, int, int, bool], tuple[Pod, dict[int, int]]] = {}
+        for position, pods in by_node.items():
+            for pod in pods:
+                key = pod.namespace, id(pod.labels), id(pod.spec), pod.deletion_deadline is None
+                counts = alike.setdefault(key, (pod, {}))[1]
+                counts[position] = counts.get(position, 0) + sign
+        for pod, counts in alike.values():
+            self._count(pod, counts, terminating=pod.deletion_deadline is not None)
 
     def _count(self, pods: Pod | PodSet, counts: Mapping[int, int], *, terminating: bool = False) -> None:
         groups, key = self._groups.setdefault(pods.namespace, {}), (id(pods.labels), terminating)
@@ -202,7 +212,7 @@ class _InitialPods:
     def matching(self, namespace: str, selector: Selector, terminating: bool) -> Counter[int]:
         key = (namespace, selector, terminating)
         if key not in self._counts:
-            pods = self._select(namespace, selector)
+            pods = self.select(namespace, selector)
             self._counts[key] = Counter(
                 self._positions[pod.node] for pod in pods if terminating or pod.deletion_deadline is None
             )
@@ -249,7 +259,7 @@ class _InitialPods:
                     found[pod.namespace].append(position)
             yield from ((namespace, pods[0].spec, Counter(positions)) for namespace, positions in found.items())
 
-    def _select(self, namespace: str, selector: Selector) -> Iterator[Pod]:
+    def select(self, namespace: str, selector: Selector) -> Iterator[Pod]:
         verdicts: dict[int, bool] = {}
         for pod in self._candidates(namespace, selector):
             labels = pod.labels

@@ -44,7 +44,7 @@ class NewNodes(Result, frozen=True, kw_only=True):
 
 
 class NodeChange(Result, frozen=True, kw_only=True):
-    """Amounts are cpu, memory, pods and any GPUs. After an upgrade, a node stands for the one that replaced it."""
+    """After an upgrade, a node stands for the one that replaced it."""
 
     name: str
     zone: str = ""
@@ -88,7 +88,7 @@ class WhatIf(Result, frozen=True, kw_only=True):
     reasons: tuple[str, ...] = ()  # Why the answer is open.
     unknown: tuple[str, ...] = ()  # What we did not check.
     notes: tuple[str, ...] = ()
-    nodes: tuple[NodeChange, ...] = ()  # All of the cluster's, by name. None for the loss of a cluster.
+    nodes: tuple[NodeChange, ...] = ()  # All of the cluster's, by name. Empty for the loss of a cluster.
     # Only for an upgrade, which takes the nodes in the order of their names.
     steps: int = 0
     stuck_step: int | None = None  # From 1.

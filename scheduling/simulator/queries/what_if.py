@@ -1,0 +1,121 @@
+"""What if these nodes are drained, replaced one by one, or lost?"""
+
+from msgspec.structs import replace
+
+from scheduling.kinds.pod_disruption_budget import DISRUPTION_BUDGETS
+from scheduling.rules.selector_syntax import parse_selector
+from scheduling.rules.selectors import format_selector
+from scheduling.rules.text import first_few
+from scheduling.rules.usage import ClusterUsage
+from scheduling.rules.usage_fields import pool_of
+from scheduling.simulator.caveats import unread_caveats
+from scheduling.simulator.constraints import HOSTNAME
+from scheduling.simulator.scale_up.new_nodes import ZONE
+from scheduling.simulator.state.cluster import ClusterState
+from scheduling.simulator.state.nodesets import NodeSet
+from scheduling.simulator.what_if import explanation
+from scheduling.simulator.what_if.margins import Margins
+from scheduling.simulator.what_if.more_nodes import nodes_to_add
+from scheduling.simulator.what_if.question import Question, QuestionError
+from scheduling.simulator.what_if.results import Named, NewNodes, WhatIf
+from scheduling.simulator.what_if.scenario import Scenario
+from scheduling.simulator.what_if.successors import Successors
+from scheduling.simulator.what_if.verdict import Verdict, judge
+
+
+def what_if(cluster_usage: ClusterUsage, question: Question) -> WhatIf:
+    """Raises `QuestionError` if the selector matches no node."""
+    scenario = _scenario(ClusterState(cluster_usage, only_usable_nodes=True), question)
+    provable = question.surge is None and not scenario.is_large
+    verdict = judge(scenario, safe=provable and Margins(scenario.state).is_safe(scenario))
+    if unread := _unread(scenario):
+        verdict.survives, verdict.after_scale_up, verdict.curable, verdict.halt = None, False, False, ""
+        verdict.reasons = unread + verdict.reasons
+    trial, blocked_by = verdict.trial, explanation.blockers(verdict.trial)
+    step = _stuck_step(scenario, verdict)
+    node = scenario.state.nodes[scenario.positions[step - 1]].name if step else ""
+    stuck = f"step {step:,} of {len(scenario.positions):,} ({node})" if step else ""
+    answer = WhatIf(
+        survives=verdict.survives,
+        summary=explanation.summary(scenario, verdict, blocked_by, stuck),
+        displaced=len(scenario.displaced),
+        unplaced=tuple(explanation.unplaced(verdict)),
+        blocked_by=tuple(blocked_by),
+        not_recreated=tuple(Named(namespace=pod.namespace, name=pod.name) for pod in trial.not_recreated),
+        preempts=tuple(explanation.preempted(trial)),
+        nodes_to_add=0 if verdict.survives else None,
+        after_scale_up=verdict.after_scale_up,
+        reasons=tuple(dict.fromkeys(verdict.reasons)),
+        unknown=tuple(dict.fromkeys(each.sentence for each in verdict.caveats)),
+        notes=tuple(explanation.notes(scenario, trial)),
+        nodes=tuple(explanation.node_changes(cluster_usage, scenario, trial)),
+        steps=0 if question.surge is None else len(scenario.positions),
+        stuck_step=step,
+        stuck_node=node,
+    )
+    return _with_nodes_to_add(answer, scenario, verdict) if verdict.curable else answer
+
+
+def _scenario(state: ClusterState, question: Question) -> Scenario:
+    nodes, requirements = state.nodes, parse_selector(question.selector)
+    if not (selected := nodes.meeting_all(requirements)):
+        raise QuestionError(_no_match(state, question))
+    by_zone = question.lose and any(each.key.endswith("/zone") for each in requirements)
+    return Scenario(
+        state=state,
+        successors=Successors(state),
+        positions=[nodes.positions[name] for name in nodes.names(selected)],
+        lose=question.lose,
+        surge=question.surge,
+        dead_zones=_zones_within(state, selected) if by_zone else frozenset(),
+    )
+
+
+def _zones_within(state: ClusterState, selected: NodeSet) -> frozenset[str]:
+    return frozenset(zone for zone, nodes in state.nodes.domains(ZONE).items() if not nodes & ~selected)
+
+
+def _no_match(state: ClusterState, question: Question) -> str:
+    nodes, requirements = state.nodes, parse_selector(question.selector)
+    lead = f"No node matches {format_selector(requirements)}"
+    if not nodes.all:
+        return f"{lead}: the cluster has no nodes."
+    for each in requirements:
+        if not nodes.meeting(each):
+            if values := nodes.domains(each.key):
+                return f"{lead}: the label {each.key} has the values {first_few(map(repr, values), 5)}."
+            hint = f" To choose that node, write {HOSTNAME}={each.key}." if nodes.named(each.key) else ""
+            return f"{lead}: no node has the label {each.key}.{hint}"
+    return f"{lead}: each part matches some node, but none has them all."
+
+
+def _unread(scenario: Scenario) -> list[str]:
+    """What leaves any answer open. Unlike fit, a drain cannot do without budgets."""
+    snapshot = scenario.state.snapshot
+    namespaces = set() if scenario.lose else {"", *(pod.namespace for pod in scenario.displaced)}
+    caveats = (each for name in sorted(namespaces) for each in unread_caveats(snapshot, DISRUPTION_BUDGETS, name))
+    sentences = [each.sentence for each in caveats]
+    if nodes := [each.name for each in snapshot.unreadable if each.kind == "nodes"]:
+        sentences.append(f"These nodes could not be read, and the selector may match them: {first_few(nodes)}.")
+    return sentences
+
+
+def _stuck_step(scenario: Scenario, verdict: Verdict) -> int | None:
+    """Where a budget hangs an upgrade, or else where the first pod leaves that never runs again."""
+    trial = verdict.trial
+    if scenario.surge is None or not trial.fails:
+        return None
+    return trial.step if trial.stuck else max(1, min(each.step for each in trial.unplaced()))
+
+
+def _with_nodes_to_add(answer: WhatIf, scenario: Scenario, verdict: Verdict) -> WhatIf:
+    if (addition := nodes_to_add(scenario, verdict.trial)) is None:
+        return answer
+    likes = ((scenario.state.nodes[position], count) for position, count in addition.mix.most_common())
+    new_nodes = tuple(
+        NewNodes(count=count, like=node.name, zone=node.zone, pool=pool_of(node)[1], allocatable=node.allocatable)
+        for node, count in likes
+    )
+    estimate = ("With so many pods, the nodes to add are an estimate: they hold what is left over when packed.",)
+    notes = answer.notes + estimate * addition.estimate
+    return replace(answer, nodes_to_add=addition.mix.total(), new_nodes=new_nodes, notes=notes)
