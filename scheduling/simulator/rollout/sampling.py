@@ -70,7 +70,9 @@ def _others(state: ClusterState, plans: Sequence[Plan], first: Outcome) -> Itera
     most, patience = _ALONE if len(plans) == 1 or first.short else _TOGETHER
     work, tight, seen, last_new = first.trial.work, first.trial.tight, [first.placements], 0
     for seed in range(1, most):
-        if seed >= MIN_TRIALS and (not tight or work > MAX_WORK or seed - last_new > patience):
+        if not tight and (seed >= MIN_TRIALS or work > MAX_WORK // 2):
+            return
+        if seed >= MIN_TRIALS and (work > MAX_WORK or seed - last_new > patience):
             return
         trial = Trial(state, seed)
         order = {1: hardest_first[::-1], 3: hardest_first}.get(seed) or trial.chance.shuffled(hardest_first)
