@@ -9,7 +9,7 @@ NAMES_CLUSTERS := $(findstring --kubeconfig,$(ARGS))$(findstring --context,$(ARG
 BIN := .venv/bin
 UV := $(BIN)/uv
 
-.PHONY: install run demo test faults differential quick lint generate bench lock
+.PHONY: install run demo test faults differential drains quick lint generate bench lock
 
 install: .venv/installed
 
@@ -45,6 +45,9 @@ faults: install
 
 differential: install
 	$(BIN)/python -m tests.differential run --cases $(CASES) --seed $(SEED) $(ARGS)
+
+drains: install
+	$(BIN)/python -m tests.differential.what_if run --seed $(SEED) $(ARGS)
 
 quick: install
 	$(BIN)/pytest -m "not real" $(ARGS)

@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import clutter, fit, fleet, manifests, overload, real, scale, shapes
+from benchmarks import clutter, fit, fleet, manifests, overload, real, real_drain, scale, shapes
 from tests.support.lab import Lab
 from tests.support.services import Postgres, Redis
 
@@ -17,6 +17,7 @@ PARTS = (
     "starved",
     "shapes",
     "fit",
+    "drain",
     "manifests",
     "answers",
     "others",
@@ -58,6 +59,8 @@ def main() -> None:
                         shapes.measure(lab, folder, args.repeats)
                     case "fit":
                         fit.measure(lab, folder)
+                    case "drain":
+                        real_drain.measure(folder)
                     case "manifests":
                         manifests.measure(lab, folder, args.repeats)
                     case "answers":

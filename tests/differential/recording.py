@@ -48,7 +48,8 @@ def objects_by_seed(api, seeds):
     for root in ("/api/v1", *(f"/apis/{group}/v1" for group in _GROUPS)):
         for plural in {each["name"] for each in api.get(root)["resources"] if "list" in each["verbs"]} - _NOT_RECORDED:
             for item in api.items(f"{root}/{plural}"):
-                item["metadata"].pop("managedFields", None)
+                if plural != "namespaces":  # Theirs say since when a Pod Security level is enforced.
+                    item["metadata"].pop("managedFields", None)
                 owner = _OWNER.match(item["metadata"].get("namespace") or item["metadata"]["name"])
                 for seed in [int(owner[1])] if owner else seeds:
                     objects[seed][plural].append(msgspec.Raw(msgspec.json.encode(item)))

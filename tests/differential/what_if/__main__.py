@@ -1,0 +1,25 @@
+"""The long run of the what-if test. It exits with 1 on a false yes, under 98% equal verdicts, or other budgets."""
+
+import sys
+from collections import Counter
+
+from tests.differential import command
+from tests.differential.what_if import cases
+
+
+def main():
+    grades, asked, survived, blocked = Counter(), Counter(), Counter(), Counter()
+    for result in command.results(cases, __doc__, count=360, batch=60):
+        grades[result.grade] += 1
+        asked[result.action] += 1
+        survived[result.action] += result.case.real["verdict"]
+        blocked[result.action] += bool(result.case.real["blocked_by"])
+    for action, count in sorted(asked.items()):
+        print(f"{action}: {count} cases, of which {survived[action]} survived and {blocked[action]} were blocked.")
+    command.show_grades(grades, ("equal", "other budgets", "other pods", "null", "false no", "false yes"))
+    faults = grades["false yes"] + grades["other budgets"] + grades["other pods"]
+    return faults > 0 or grades["equal"] < 0.98 * grades.total()
+
+
+if __name__ == "__main__":
+    sys.exit(main())
