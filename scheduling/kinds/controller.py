@@ -12,6 +12,7 @@ from scheduling.kinds.common.kind import Kind
 from scheduling.kinds.common.meta import Cached, Condition, Object, Status
 from scheduling.kinds.common.podspec import Shape
 from scheduling.kinds.common.revision import Revision, RevisionSchema, read_revision
+from scheduling.kinds.common.security import pack_security
 
 _JOB_ENDINGS = {
     "Complete": "completed",
@@ -68,7 +69,7 @@ class _Status(Status, frozen=True):
 
 
 class ControllerSchema(Object, frozen=True):
-    """The fields of all four kinds. Of the pod template only a digest is kept, and no env value is ever read."""
+    """The fields of all four kinds. Of the template we keep a digest and security settings, and read no env value."""
 
     spec: _Spec = field(default_factory=_Spec)
     status: _Status = field(default_factory=_Status)
@@ -85,6 +86,7 @@ class Controller(Cached, frozen=True, kw_only=True):
     owner_name: str = ""
     revision: Revision = Revision()
     containers: tuple[str, ...] = ()  # The names in its template, with the init containers.
+    packed_security: bytes = b""  # Of its template. Read it with `unpack_security`.
     replicas: int = 0  # How many pods it wants.
     not_ready: int = 0  # Of the pods that a ReplicaSet or StatefulSet has.
     update_revision: str = ""  # The `controller-revision-hash` of a StatefulSet's newest template.
@@ -116,6 +118,7 @@ def _controller(kind: str, item: ControllerSchema, wanted: int, present: int, **
     if metadata.deletion_timestamp or (wanted <= 0 and (owner or kind == "ReplicaSet")):
         return None
     revision, containers = read_revision(kind, item.spec)
+    claims = [(each.metadata or {}).get("name", "") for each in item.spec.volume_claim_templates]
     return Controller(
         kind=kind,
         namespace=intern(metadata.namespace),
@@ -126,6 +129,7 @@ def _controller(kind: str, item: ControllerSchema, wanted: int, present: int, **
         owner_name=owner.name if owner else "",
         revision=revision,
         containers=tuple(map(intern, containers)),
+        packed_security=pack_security(item.spec.template, claims),
         replicas=wanted,
         **fields,
     )

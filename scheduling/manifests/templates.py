@@ -1,9 +1,10 @@
 """Reads what admission needs of a workload beyond its pods' spec."""
 
 from scheduling.kinds.common.podspec import Labels
+from scheduling.kinds.common.security import SecuredTemplate
 from scheduling.manifests.contents import ManifestObject
 from scheduling.manifests.documents import Field
-from scheduling.manifests.pod_security import violations
+from scheduling.rules.pod_security import violations
 from scheduling.simulator.template import Template
 
 # An annotation and its value, and how the names begin of the containers that it keeps out.
@@ -25,8 +26,9 @@ def template_of(item: ManifestObject) -> Field:
 def read_template(item: ManifestObject, template: Field) -> Template:
     annotations = template["metadata"]["annotations"]
     claims = item.field["spec"]["volumeClaimTemplates"] if item.kind == "StatefulSet" else ()
+    replaced = [each["metadata"]["name"].read(str, "") for each in claims]
     return Template(
-        violations=violations(template, [each["metadata"]["name"].read(str, "") for each in claims]),
+        violations=violations(template.read(SecuredTemplate, SecuredTemplate()), replaced),
         states_priority=bool(template["spec"]["priority"]),
         workload_labels=item.field["metadata"]["labels"].read(Labels, {}),
         declined_sidecars=tuple(prefix for (key, off), prefix in _OPT_OUTS.items() if annotations[key].value == off),

@@ -6,19 +6,7 @@ from msgspec import Struct
 
 from scheduling.kinds.common.messages import CreateCause
 from scheduling.kinds.common.podspec import Labels
-
-
-class Violation(Struct, frozen=True, omit_defaults=True):
-    """A rule of the Pod Security Standards that a template breaks."""
-
-    demand: str  # Follows "requires".
-    restricted: bool = False  # Then the baseline level lacks the rule.
-    since: int = 0  # The first minor version in which it is broken.
-    until: int | None = None  # The first in which it no longer is.
-
-    def applies(self, level: str, minor: int) -> bool:
-        in_level = level != "baseline" or not self.restricted
-        return in_level and self.since <= minor and (self.until is None or minor < self.until)
+from scheduling.rules.pod_security import Violation
 
 
 class DryRun(Struct, frozen=True):

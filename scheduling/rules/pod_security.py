@@ -1,13 +1,11 @@
 """Finds the rules of the Pod Security Standards that a pod template breaks, for every level and version at once."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
-from msgspec import field
+from msgspec import Struct
 
-from scheduling.kinds.common.podspec import Named, Port, Shape
-from scheduling.manifests.documents import Field
+from scheduling.kinds.common.security import Profile, SecuredPod, SecuredTemplate
 from scheduling.rules.text import first_few
-from scheduling.simulator.template import Violation
 
 _BASELINE_CAPABILITIES = {
     *("AUDIT_WRITE", "CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "MKNOD", "NET_BIND_SERVICE"),
@@ -35,90 +33,26 @@ _USER_NAMESPACES_EXEMPT = 35
 _WINDOWS_EXEMPT = 25
 
 
-class _Profile(Shape, frozen=True):
-    type: str = ""
+class Violation(Struct, frozen=True, omit_defaults=True):
+    """A rule of the Pod Security Standards that a template breaks."""
+
+    demand: str  # Follows "requires".
+    restricted: bool = False  # Then the baseline level lacks the rule.
+    since: int = 0  # The first minor version in which it is broken.
+    until: int | None = None  # The first in which it no longer is.
+
+    def applies(self, level: str, minor: int) -> bool:
+        in_level = level != "baseline" or not self.restricted
+        return in_level and self.since <= minor and (self.until is None or minor < self.until)
 
 
-class _SeLinux(_Profile, frozen=True):
-    user: str = ""
-    role: str = ""
-
-
-class _Windows(Shape, frozen=True):
-    host_process: bool = False
-
-
-class _Capabilities(Shape, frozen=True):
-    add: tuple[str, ...] = ()
-    drop: tuple[str, ...] = ()
-
-
-class _Context(Shape, frozen=True):
-    """A pod's or a container's `securityContext`."""
-
-    privileged: bool = False
-    allow_privilege_escalation: bool = True
-    run_as_non_root: bool | None = None
-    run_as_user: int | None = None
-    proc_mount: str = "Default"
-    capabilities: _Capabilities = _Capabilities()
-    seccomp_profile: _Profile | None = None
-    app_armor_profile: _Profile | None = None
-    se_linux_options: _SeLinux = _SeLinux()
-    windows_options: _Windows = _Windows()
-    sysctls: tuple[Named, ...] = ()
-
-
-class _Target(Shape, frozen=True):
-    host: str = ""
-
-
-class _Handler(Shape, frozen=True):
-    http_get: _Target = _Target()
-    tcp_socket: _Target = _Target()
-
-
-class _Lifecycle(Shape, frozen=True):
-    post_start: _Handler = _Handler()
-    pre_stop: _Handler = _Handler()
-
-
-class _Container(Named, frozen=True):
-    security_context: _Context = _Context()
-    ports: tuple[Port, ...] = ()
-    liveness_probe: _Handler = _Handler()
-    readiness_probe: _Handler = _Handler()
-    startup_probe: _Handler = _Handler()
-    lifecycle: _Lifecycle = _Lifecycle()
-
-    @property
-    def names_a_host(self) -> bool:
-        probes = self.liveness_probe, self.readiness_probe, self.startup_probe
-        handlers = *probes, self.lifecycle.post_start, self.lifecycle.pre_stop
-        return any(each.http_get.host or each.tcp_socket.host for each in handlers)
-
-
-class _Pod(Shape, frozen=True):
-    containers: tuple[_Container, ...] = ()
-    init_containers: tuple[_Container, ...] = ()
-    security_context: _Context = _Context()
-    host_network: bool = False
-    host_pid: bool = field(default=False, name="hostPID")
-    host_ipc: bool = field(default=False, name="hostIPC")
-    host_users: bool = True
-    os: Named = Named()
-
-
-def violations(template: Field, replaced_volumes: Iterable[str] = ()) -> tuple[Violation, ...]:
+def violations(template: SecuredTemplate, replaced_volumes: Collection[str] = ()) -> tuple[Violation, ...]:
     """`replaced_volumes` are those in whose place a StatefulSet puts a claim."""
-    pod = template["spec"].read(_Pod, _Pod())
-    volumes = [each.mapping() for each in template["spec"]["volumes"] if each["name"].value not in replaced_volumes]
-    sources = {key for volume in volumes for key, value in volume.items() if key != "name" and value is not None}
-    annotations = template["metadata"]["annotations"].mapping()
-    return (*_baseline(pod, sources), *_annotations(pod, annotations), *_restricted(pod, sources))
+    pod, sources = template.spec, template.volume_sources(replaced_volumes)
+    return (*_baseline(pod, sources), *_annotations(pod, template.annotations), *_restricted(pod, sources))
 
 
-def _baseline(pod: _Pod, volume_sources: set[str]) -> Iterator[Violation]:
+def _baseline(pod: SecuredPod, volume_sources: set[str]) -> Iterator[Violation]:
     containers = pod.init_containers + pod.containers
     own = [each.security_context for each in containers]
     every = [pod.security_context, *own]
@@ -154,7 +88,7 @@ def _not_listed(what: str, values: Iterable[str], allowed_from: dict[str, int]) 
     return (Violation(f"no {what} {value[:63]}", until=minor) for minor, value in by_version.items() if minor != 0)
 
 
-def _annotations(pod: _Pod, annotations: dict[str, object]) -> Iterator[Violation]:
+def _annotations(pod: SecuredPod, annotations: dict[str, object]) -> Iterator[Violation]:
     """The forerunners of `appArmorProfile` and `seccompProfile`."""
 
     def unconfined(keys: Iterable[str], *allowed: str) -> bool:
@@ -173,7 +107,7 @@ def _annotations(pod: _Pod, annotations: dict[str, object]) -> Iterator[Violatio
         yield Violation("no unconfined seccomp annotation", until=19)
 
 
-def _restricted(pod: _Pod, volume_sources: set[str]) -> Iterator[Violation]:
+def _restricted(pod: SecuredPod, volume_sources: set[str]) -> Iterator[Violation]:
     shared = pod.security_context
     own = {each.name[:63]: each.security_context for each in pod.init_containers + pod.containers}
     on_linux = _WINDOWS_EXEMPT if pod.os.name == "windows" else None
@@ -201,5 +135,5 @@ def _restricted(pod: _Pod, volume_sources: set[str]) -> Iterator[Violation]:
         yield Violation(f"no {first_few(name[:63] for name in others)} volume", restricted=True)
 
 
-def _is_unconfined(profile: _Profile | None) -> bool:
+def _is_unconfined(profile: Profile | None) -> bool:
     return profile is not None and profile.type not in _CONFINED
