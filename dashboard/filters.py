@@ -50,8 +50,10 @@ def _with_cluster(
 def clusters() -> ClusterQuerySet:
     """All clusters with their status: the worst first, and the removed ones last."""
     findings = Finding.objects.filter(cluster=OuterRef("pk")).order_by().values("cluster").annotate(count=Count("*"))
+    policy = Policy.current()
     return (
-        Cluster.objects.with_status()
+        Cluster.objects.with_status(policy)
+        .with_survival(policy)
         .annotate(waiting_pods=waiting_pods())
         .annotate(finding_count=Coalesce(Subquery(findings.values("count")), 0))
         .alias(gone=Q(removed_at__isnull=False, stale=True), refusing=Coalesce(Q(accepting_work=False), False))
@@ -128,6 +130,8 @@ class ClusterFilter(ListFilter):
     state = filters.MultipleChoiceFilter(choices=STATE_CHOICES, label="State", distinct=False)
     accepting_work = filters.BooleanFilter(method="taking_work", label="Accepting work")
     tainted = filters.BooleanFilter(label="Tainted")
+    survives_node_loss = filters.BooleanFilter(label="Survives a node")
+    survives_zone_loss = filters.BooleanFilter(label="Survives a zone")
     hub = filters.CharFilter(field_name="hub_name", label="Hub")
 
     class Meta:

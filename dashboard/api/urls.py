@@ -17,6 +17,7 @@ from dashboard.api.resources import (
     policy,
     pools,
     reservations,
+    what_if,
 )
 
 router = SimpleRouter()
@@ -41,6 +42,7 @@ urlpatterns = [
     path("fleet/", fleet.FleetView.as_view(), name="fleet"),
     path("policy/", policy.PolicyView.as_view(), name="policy"),
     path("fit/", fit.FitView.as_view(), name="fit"),
+    path("what-if/", what_if.WhatIfView.as_view(), name="what_if"),
     path("schema/", about.SchemaView.as_view(), name="schema"),
     path("docs/", about.docs, name="docs"),
     re_path("", about.not_found),

@@ -17,6 +17,7 @@ COMMANDS = {
     "up": "Run everything on this machine: web, beat and a worker",
     "report": "Look at the clusters once and print what we see",
     "fit": "Say which clusters would take a workload",
+    "what-if": "Simulate a drain, an upgrade, or the loss of nodes or of a cluster",
     "check": "Show what we may do in each cluster, and how to grant the rest",
     "token": "Print a new API token for a user",
     "signin-link": "Print a link that signs someone in once",

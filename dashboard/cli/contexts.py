@@ -15,7 +15,7 @@ HOW_TO_CONNECT = (
 )
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: argparse.ArgumentParser, context_help: str = "") -> None:
     parser.add_argument(
         "--kubeconfig",
         action="append",
@@ -29,7 +29,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="NAME",
-        help="a context's name, or a pattern such as 'prod-*'; may be repeated (default: every context)",
+        help=context_help
+        or "a context's name, or a pattern such as 'prod-*'; may be repeated (default: every context)",
     )
 
 
@@ -46,18 +47,18 @@ def _seconds(text: str) -> int:
 
 def catalog(args: argparse.Namespace) -> Catalog:
     """The chosen clusters, of which there is at least one."""
-    return _opened(args)[0]
+    return _opened(args, args.context)[0]
 
 
-def _opened(args: argparse.Namespace) -> tuple[Catalog, Listing]:
+def _opened(args: argparse.Namespace, patterns: list[str]) -> tuple[Catalog, Listing]:
     if "" in args.kubeconfig:
         # Usually an unset shell variable. Falling back to the default would reach clusters that nobody chose.
         raise UsageError("--kubeconfig is empty")
-    chosen = Catalog(args.kubeconfig, args.context)
+    chosen = Catalog(args.kubeconfig, patterns)
     listing = chosen.read()
     problems = [printable(problem) for problem in listing.problems]
     if not listing.contexts:
-        advice = [] if args.kubeconfig or args.context else [HOW_TO_CONNECT]
+        advice = [] if args.kubeconfig or patterns else [HOW_TO_CONNECT]
         raise UsageError("\n".join((problems or ["found no cluster"]) + advice))
     for problem in problems:
         print(f"schedwatch: {problem}", file=sys.stderr)
@@ -69,12 +70,13 @@ class Choice(NamedTuple):
     whole: bool  # False if every context was asked for, and a kubeconfig's problem may hide some.
 
 
-def choose(args: argparse.Namespace) -> Choice:
+def choose(args: argparse.Namespace, option: str = "context") -> Choice:
     """For a command that looks once. Unlike a server, it cannot wait for a context to appear."""
-    _, listing = _opened(args)
+    patterns = getattr(args, option.replace("-", "_"))
+    _, listing = _opened(args, patterns)
     if listing.unmatched:
-        raise UsageError("Each --context must match. `schedwatch check` lists the contexts.")
-    return Choice(list(listing.contexts.values()), whole=bool(args.context) or not listing.problems)
+        raise UsageError(f"Each --{option} must match. `schedwatch check` lists the contexts.")
+    return Choice(list(listing.contexts.values()), whole=bool(patterns) or not listing.problems)
 
 
 @contextmanager

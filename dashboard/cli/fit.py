@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from dashboard.cli import contexts, manifest_files
+from dashboard.cli.verdicts import EXIT_STATUSES, HEADINGS
 from scheduling.dry_run import with_dry_runs
 from scheduling.kinds.common.quantities import format_amounts, nonzero
 from scheduling.kinds.member import foreign_taints
@@ -24,9 +25,7 @@ from scheduling.simulator.queries.ranking import MAX_ADVISED, ranked, worth_advi
 from scheduling.simulator.request import FitRequest
 from scheduling.simulator.results import ClusterFit, Fit, WorkloadFit
 
-_EXIT_STATUSES = {True: 0, False: 1, None: 3}  # 2 is bad input.
 _DRY_RUNS_AT_ONCE = 16
-_HEADINGS = {True: "YES", False: "NO", None: "UNKNOWN"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -70,7 +69,7 @@ def run(args: argparse.Namespace) -> int:
         print(json.dumps({"takes_it": fleet.takes_it, "results": [_as_json(answer) for answer in answers]}, indent=2))
     else:
         print("\n".join(map(contexts.printable, _lines(manifest.request.pod_sets, fleet))))
-    return _EXIT_STATUSES[fleet.takes_it]
+    return EXIT_STATUSES[fleet.takes_it]
 
 
 def _dry_runs(chosen: list[Context], usages: dict[str, ClusterUsage], manifest: Manifest) -> dict[str, FitRequest]:
@@ -110,7 +109,7 @@ def _lines(pod_sets: Sequence[PodSet], fleet: FleetFit) -> Iterator[str]:
     for answer in fleet.results:
         yield ""
         summary = answer.fit.summary if answer.fit else answer.problem
-        yield " ".join(filter(None, (f"{_HEADINGS[answer.takes_it]:<8}{answer.cluster}:", answer.mark, summary)))
+        yield " ".join(filter(None, (f"{HEADINGS[answer.takes_it]:<8}{answer.cluster}:", answer.mark, summary)))
         lines = answer.fit.workloads if answer.fit else ()
         details = [text for line in lines for text in _details(line, several=len(pod_sets) > 1)]
         details += [*preemption_lines(answer.fit), *_remarks(fleet.remarks(answer))]

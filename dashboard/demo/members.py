@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from dashboard.demo import manifests as m
 from dashboard.demo.api import Api, Json
+from dashboard.demo.workloads import workload
 
 ZONE = "topology.kubernetes.io/zone"
 POOL = "node.kubernetes.io/pool"
@@ -58,11 +59,9 @@ class DemoMember:
         return [self._node(pool, index) for pool in self.pools for index in range(pool.size)]
 
     def populate(self, api: Api) -> None:
-        nodes = self.nodes()
-        agents = [_node_agent(node["metadata"]["name"]) for node in nodes]
-        work = [*agents, *self.others, *(workload.manifest() for workload in self.workloads)]
+        work = [_node_agent(), *self.others, *(each.manifest() for each in self.workloads)]
         namespaces = sorted({each["metadata"]["namespace"] for each in work})
-        for manifest in [*map(m.namespace, namespaces), *nodes, *work]:
+        for manifest in [*map(m.namespace, namespaces), *self.nodes(), *work]:
             api.create(manifest)
 
     def _node(self, pool: Pool, index: int) -> Json:
@@ -81,15 +80,20 @@ def on_pool(name: str) -> Json:
     return {"nodeSelector": {POOL: name}, "tolerations": [{"key": "dedicated", "value": name}]}
 
 
-def _node_agent(node: str) -> Json:
-    return m.pod(
-        f"node-exporter-{node}",
-        namespace="monitoring",
-        node=node,
-        requests={"cpu": "100m", "memory": "128Mi"},
-        labels={"app": "node-exporter"},
-        tolerations=TOLERATE_ALL,
-    )
+def _node_agent() -> Json:
+    agent = m.container("node-exporter", {"cpu": "100m", "memory": "128Mi"})
+    pod_spec = {"containers": [agent], "tolerations": TOLERATE_ALL, "terminationGracePeriodSeconds": 0}
+    return workload("DaemonSet", "node-exporter", namespace="monitoring", pod_spec=pod_spec)
+
+
+def _budget(app: str, namespace: str, **spec: int) -> Json:
+    selected = {"selector": {"matchLabels": {"app": app}}, **spec}
+    return m.manifest("policy/v1", "PodDisruptionBudget", app, metadata={"namespace": namespace}, spec=selected)
+
+
+def _one_on_each_node(app: str) -> Json:
+    term = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": app}}}
+    return {"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}}
 
 
 def _database(name: str, namespace: str, replicas: int) -> Json:
@@ -118,7 +122,11 @@ EU_WEST = DemoMember(
             "analytics", "backfill", 3, "2", "4Gi", pod_spec={"schedulingGates": [{"name": "example.com/quota"}]}
         ),
     ),
-    others=(_database("orders-db", "payments", 3),),
+    others=(
+        _database("orders-db", "payments", 3),
+        _budget("web", "storefront", maxUnavailable=2),
+        _budget("checkout", "payments", maxUnavailable=0),  # It hangs every drain that meets one of its pods.
+    ),
 )
 
 US_EAST = DemoMember(
@@ -129,6 +137,8 @@ US_EAST = DemoMember(
         *SHOP,
         # Pending: it selects a pool that this cluster does not have.
         Deployment("search", "indexer", 2, "4", "48Gi", pool="highmem"),
+        # It survives the loss of a node, but two zones have only six.
+        Deployment("storefront", "sessions", 7, "500m", "2Gi", pod_spec=_one_on_each_node("sessions")),
     ),
     others=(_database("orders-db", "payments", 3),),
 )

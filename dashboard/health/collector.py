@@ -35,7 +35,7 @@ class FleetCollector(Collector):
     def __init__(self) -> None:
         self.policy = Policy.current()
         # Those that left the kubeconfig stay: a lost mount looks just the same.
-        clusters = Cluster.objects.filter(duplicate_of=None).with_status(self.policy)
+        clusters = Cluster.objects.filter(duplicate_of=None).with_status(self.policy).with_survival(self.policy)
         self.clusters = list(clusters.defer("access", "checks", "timers"))
         self.now = timezone.now()
 
@@ -65,12 +65,9 @@ class FleetCollector(Collector):
         yield self._gauge(
             "state", "1 for the state that it is in.", lambda cluster, state: cluster.state == state, state=list(State)
         )
-        yield self._gauge(
-            "accepting_work",
-            "1 for the answer that pipelines get.",
-            lambda cluster, answer: cluster.accepting_work is _ANSWERS[answer],
-            answer=list(_ANSWERS),
-        )
+        yield self._answer("accepting_work", "1 for the answer that pipelines get.")
+        yield self._answer("survives_node_loss", "1 for whether its pods would run again after losing any one node.")
+        yield self._answer("survives_zone_loss", "1 for whether its pods would run again after losing any one zone.")
         yield self._gauge("tainted", "1 while a hub carries our taint for it.", lambda cluster: cluster.tainted)
         yield self._gauge(
             "removed",
@@ -159,6 +156,11 @@ class FleetCollector(Collector):
         for cluster, values in product(self.clusters, product(*labels.values())):
             gauge.add_metric([cluster.name, *map(str, values)], read(cluster, *values))
         return gauge
+
+    def _answer(self, field: str, meaning: str) -> Metric:
+        return self._gauge(
+            field, meaning, lambda cluster, answer: getattr(cluster, field) is _ANSWERS[answer], answer=list(_ANSWERS)
+        )
 
     def _counts(self, name: str, meaning: str, rows: QuerySet[Any], **labels: Sequence[str]) -> Metric:
         grouped = rows.order_by().values_list("cluster", *labels).annotate(Count("pk"))

@@ -13,8 +13,9 @@ from dashboard.pages.context import console_of
 from dashboard.pages.dialogs import Confirmation, confirm
 from dashboard.pages.errors import bad_link
 from dashboard.pages.forms import ReasonForm, posted
-from dashboard.pages.links import url
+from dashboard.pages.links import url, what_if_url
 from dashboard.services import actions, overrides, settings
+from dashboard.services.fit import MAX_PATTERNS
 from dashboard.services.limits import MAX_NAME_LENGTH
 from dashboard.services.previews.decisions import describe_delete, obstacles
 from dashboard.services.previews.overrides import describe_override, describe_override_end
@@ -85,7 +86,21 @@ def place_override(request: HttpRequest, pk: int, kind: str) -> HttpResponse:
         placed = overrides.place_override(cluster=cluster, kind=kind, expires_at=expires_at, **values)
         return url("override_outcome", placed.pk)
 
-    return confirm(request, Confirmation(f"{label}: {cluster}", label, lines), form, act)
+    link = (
+        ("Can the others take its work?", _move_url(cluster))
+        if kind == Override.Kind.TAINT and cluster.node_count
+        else None
+    )
+    return confirm(request, Confirmation(f"{label}: {cluster}", label, lines, link=link), form, act)
+
+
+def _move_url(cluster: Cluster) -> str:
+    """A hub moves work only among its own members. Without one, any cluster may take it."""
+    original = cluster.duplicate_of_id or cluster.pk
+    hubs = Member.objects.filter(cluster=original, hub__has_context=True).values("hub")
+    others = Cluster.objects.filter(memberships__hub__in=hubs, removed_at=None).exclude(pk=original).distinct()
+    names = others.values_list("name", flat=True)[:MAX_PATTERNS]
+    return what_if_url(cluster.name, "move", move_to=", ".join(names) or "*")
 
 
 def end_override(request: HttpRequest, pk: int) -> HttpResponse:

@@ -12,6 +12,8 @@ from dashboard.pages.errors import bad_link
 from dashboard.pages.formatting import RESOURCES
 from dashboard.pages.graphics.charts import RANGES, charts
 from dashboard.pages.graphics.heatmap import GROUPINGS, MAX_LABELLED, heat_map
+from dashboard.pages.links import group_what_if_urls
+from dashboard.pages.survival import survival_lines
 from dashboard.services.fleet import stranded_of
 from dashboard.services.previews.modes import missing_permissions
 from scheduling.kinds.controller import CONTROLLER_KINDS
@@ -51,6 +53,8 @@ def cluster_page(request: HttpRequest, pk: int) -> HttpResponse:
         "grouping": grouping,
         "heat": resource,
         "heat_map": heat_map(cluster, grouping, resource),
+        "what_if_urls": group_what_if_urls(cluster, grouping),
+        "survival": survival_lines([cluster])[cluster.pk],
         "small_cells": cluster.node_count > MAX_LABELLED,
         "namespaces": cluster.namespaces.order_by("-cpu", "name")[:_MAX_ROWS],
         "stranded": stranded_of(cluster),

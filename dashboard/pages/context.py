@@ -133,6 +133,7 @@ class Console:
             ("Reservations", "reservations", 0, ""),
             ("Capacity", "capacity", 0, ""),
             ("Fit", "fit", 0, ""),
+            ("What if", "what_if", 0, ""),
             ("Overrides", "overrides", Override.objects.in_force().count(), "info"),
             ("Alerts", "alerts", 0, ""),
             ("History", "history", 0, ""),

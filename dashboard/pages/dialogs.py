@@ -27,6 +27,7 @@ class Confirmation:
     preview: Sequence[str]  # What will happen.
     detail: str = ""  # Names the object exactly.
     danger: bool = False
+    link: tuple[str, str] | None = None  # A question to ask first, and its URL.
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,12 +7,18 @@ from dashboard.pages.cluster_status import cluster_statuses
 from dashboard.pages.export import OLD_DATA, amounts, fields
 from dashboard.pages.formatting import RESOURCES
 from dashboard.pages.lists import ListPage, ListRows
+from dashboard.pages.survival import survival_lines
 from dashboard.services.fleet import fleet_totals, stranded_of
 
 
 def _fleet(shown: ListRows) -> dict[str, Any]:
     policy = shown.console.policy
-    return {"totals": fleet_totals(policy), "statuses": cluster_statuses(shown.rows, policy), "resources": RESOURCES}
+    return {
+        "totals": fleet_totals(policy),
+        "statuses": cluster_statuses(shown.rows, policy),
+        "survival": survival_lines(shown.rows),
+        "resources": RESOURCES,
+    }
 
 
 FLEET = ListPage(
@@ -27,7 +33,7 @@ FLEET = ListPage(
         **fields("node_count", "ready_node_count", "pending_pods", "finding_count", "observed_at"),
         **amounts("allocatable", "used", "reserved", "free"),
         **OLD_DATA,
-        **fields("waiting_pods"),
+        **fields("waiting_pods", "survives_node_loss", "survives_zone_loss"),
     },
     extra=_fleet,
 )

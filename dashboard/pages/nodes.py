@@ -5,8 +5,10 @@ from django.shortcuts import get_object_or_404, render
 from django.views.decorators.http import require_safe
 
 from dashboard import filters
+from dashboard.pages.context import console_of
 from dashboard.pages.export import OLD_DATA, amounts, fields
 from dashboard.pages.formatting import RESOURCES
+from dashboard.pages.links import what_if_url
 from dashboard.pages.lists import CLUSTER, Column, ListPage, number_column
 from scheduling.kinds.common.quantities import Amounts, format_quantity, total
 from scheduling.models import Node, Reservation
@@ -55,6 +57,13 @@ NAMESPACES = ListPage(
 )
 
 
+def _what_if_urls(node: Node, cluster: str) -> dict[str, str]:
+    """Only a label can select a node."""
+    titles = {"drain": "What if it is drained?", "lose": "What if it fails?"} if node.hostname else {}
+    selector = f"kubernetes.io/hostname={node.hostname}"
+    return {title: what_if_url(cluster, action, selector=selector) for action, title in titles.items()}
+
+
 @require_safe
 def node_page(request: HttpRequest, pk: int) -> HttpResponse:
     node = get_object_or_404(Node, pk=pk)
@@ -67,6 +76,7 @@ def node_page(request: HttpRequest, pk: int) -> HttpResponse:
     pods = sorted(node.pods, key=lambda pod: (-pod["requests"].get("cpu", 0), pod["namespace"], pod["name"]))
     context = {
         "node": node,
+        "what_if_urls": _what_if_urls(node, console_of(request).clusters[node.cluster_id].name),
         "reservations": reservations,
         "resources": RESOURCES,
         "names": names,

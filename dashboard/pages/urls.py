@@ -24,6 +24,7 @@ from dashboard.pages import (
     policy,
     pools,
     reservations,
+    what_if,
 )
 from dashboard.pages.lists import list_view
 from scheduling.rbac.connecting import CONNECT_STEPS
@@ -50,6 +51,7 @@ urlpatterns = [
     path("pending/<int:pk>/", pending.group_page, name="pending_group"),
     path("pending/<int:pk>/elsewhere/", pending.elsewhere, name="elsewhere"),
     path("fit/", fit.fit_page, name="fit"),
+    path("what-if/", what_if.what_if_page, name="what_if"),
     path("history/", list_view(history.HISTORY), name="history"),
     path("history/<int:pk>/", history.event_page, name="event"),
     path("overrides/", list_view(history.OVERRIDES), name="overrides"),

@@ -57,7 +57,7 @@ class Simulation:
         """`patterns` choose clusters by name, as `--context` does."""
         clusters = list(Cluster.objects.counted().with_status())
         if patterns:
-            chosen = _chosen(patterns)
+            chosen = chosen_clusters(patterns, "clusters")
             clusters = [each for each in clusters if each.pk in chosen]
         return self._ask(clusters, request, every=every)
 
@@ -106,16 +106,16 @@ def busy_status(busy: limits.Busy) -> HTTPStatus:
     return HTTPStatus.TOO_MANY_REQUESTS if busy.own_limit else HTTPStatus.SERVICE_UNAVAILABLE
 
 
-def _chosen(patterns: Sequence[str]) -> set[int]:
-    """A second context stands for the cluster that it leads to."""
+def chosen_clusters(patterns: Sequence[str], field: str) -> set[int]:
+    """Their ids. A second context stands for the cluster that it leads to. An error blames `field`."""
     if len(patterns) > MAX_PATTERNS:
-        raise ValidationError({"clusters": f"Give at most {MAX_PATTERNS} names or patterns."})
+        raise ValidationError({field: f"Give at most {MAX_PATTERNS} names or patterns."})
     known = Cluster.objects.filter(removed_at=None).values_list("name", "pk", "duplicate_of")
     ids = {name: original or pk for name, pk, original in known}
     chosen: set[int] = set()
     for pattern in patterns:
         names = [pattern] if pattern in ids else [name for name in ids if fnmatchcase(name, pattern)]
         if not names:
-            raise ValidationError({"clusters": f"No cluster matches {pattern[:100]!r}."})
+            raise ValidationError({field: f"No cluster matches {pattern[:100]!r}."})
         chosen.update(ids[name] for name in names)
     return chosen

@@ -15,6 +15,7 @@ from dashboard.pages import formatting, links
 from dashboard.pages.context import Console
 from dashboard.pages.graphics import bars
 from dashboard.pages.lists import ColumnNode
+from dashboard.pages.survival import SurvivalLine
 from scheduling.kinds.common import quantities
 from scheduling.kinds.common.quantities import Amounts
 from scheduling.kinds.member import TAINT_KEY
@@ -40,6 +41,11 @@ _OUTCOME_ICONS = {
     "blocked": "block",
 }
 _BRIEF = {"taint": "Held on", "untaint": "Held off", "protect": "Protected", "silence": "Silenced"}
+_SURVIVES = {
+    True: '<b class="good toned">yes</b>',
+    False: '<b class="bad toned">no</b>',
+    None: '<b class="muted">unknown</b>',
+}
 _MAX_NAMES = 30
 _NONE = SafeString('<span class="none">&ndash;</span>')
 
@@ -108,6 +114,16 @@ def meter(figures: bars.HasUsage, resource: str) -> SafeString:
     usable = not isinstance(figures, Node) or (figures.ready and not figures.cordoned and not figures.failure)
     missing = getattr(figures, "missing_gpus", 0) if resource == "gpus" else 0
     return bars.meter(figures, resource, missing=missing, usable=usable)
+
+
+@register.filter
+def survives(lines: list[SurvivalLine]) -> SafeString:
+    """The standing answers in brief. Each leads to its worst case."""
+    shown = (
+        f'<a href="{escape(url)}" title="{escape(standing.summary)}">{subject} {_SURVIVES[standing.survives]}</a>'
+        for subject, standing, url in lines
+    )
+    return SafeString(f'<span class="survives">{"".join(shown)}</span>')
 
 
 @register.filter

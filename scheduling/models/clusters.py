@@ -18,6 +18,7 @@ from scheduling.rules.readiness import Check, State
 from scheduling.rules.taints import TaintClock
 
 STATE_CHOICES = [(state.value, state.replace("_", " ").capitalize()) for state in State]
+SURVIVAL_MAX_AGE = timedelta(minutes=15)
 
 
 class Mode(models.TextChoices):
@@ -88,6 +89,28 @@ class ClusterQuerySet(models.QuerySet["Cluster"]):
         return self.annotate(
             seen=Case(When(Q(observed_at__gte=since) & ~Q(judged_state=State.UNKNOWN), then=True), default=False),
             judged_lately=Case(When(judged_at__gte=since, then=True), default=False),
+        )
+
+    def with_survival(self, policy: Policy) -> Self:
+        """Add the standing answers. Each is null once it is too old, or the cluster has since lost 1% of its nodes."""
+        now = timezone.now()
+        holds = Q(
+            observed_at__gte=policy.fresh_since(now),
+            survival__as_of__gte=now - SURVIVAL_MAX_AGE,
+            survival__ready_node_count__lte=F("ready_node_count") + F("ready_node_count") / 100,
+        )
+
+        def verdict(field: str) -> Case:
+            return Case(
+                When(judged_state=State.UNKNOWN, then=None),
+                # Room is of no use while pods are not made, scheduled or started.
+                When(Q(judged_state=State.NOT_READY) & Q((field, True)), then=None),
+                When(holds, then=F(field)),
+                output_field=models.BooleanField(null=True),
+            )
+
+        return self.annotate(
+            survives_node_loss=verdict("survival__node_loss"), survives_zone_loss=verdict("survival__zone_loss")
         )
 
     def locked_for(self, owner: str, pk: int) -> "Cluster":
@@ -166,7 +189,7 @@ class Cluster(models.Model):
 
     objects = ClusterQuerySet.as_manager()
 
-    if TYPE_CHECKING:  # Added by `with_status`.
+    if TYPE_CHECKING:  # Added by `with_status` and `with_survival`.
         stale: bool
         state: str
         severity: int
@@ -174,6 +197,8 @@ class Cluster(models.Model):
         hub_name: str | None
         tainted: bool
         accepting_work: bool | None
+        survives_node_loss: bool | None
+        survives_zone_loss: bool | None
 
     class Meta:
         ordering = ("name",)

@@ -1,14 +1,10 @@
 """What the background refresh works out for a cluster. Its tables are its own, so it locks no row of a poll."""
 
-from datetime import timedelta
-
 import msgspec
 from django.db import models
 
 from scheduling.models.clusters import Cluster
 from scheduling.rules.headroom import History
-
-MAX_AGE = timedelta(minutes=15)  # Of a standing answer.
 
 
 class Pool(models.Model):
@@ -43,7 +39,7 @@ class Pool(models.Model):
 
 
 class Survival(models.Model):
-    """The standing answers. Read them through `dashboard.services.survival`, which knows when they are too old."""
+    """The standing answers. Read them through `with_survival`, which knows when they are too old."""
 
     cluster = models.OneToOneField(Cluster, models.CASCADE, primary_key=True, related_name="survival")
     as_of = models.DateTimeField()

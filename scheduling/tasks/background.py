@@ -11,11 +11,14 @@ from typing import NamedTuple
 from django.db import Error as DatabaseError
 from django.db import close_old_connections, connection
 from django.utils import timezone
+from msgspec import to_builtins
 
-from scheduling.models import Cluster, Policy
+from scheduling.models import Cluster, Policy, Survival
 from scheduling.polling import ClusterSession
+from scheduling.polling.persist import Derived
 from scheduling.polling.pools import store_pools
 from scheduling.rules.checkpoints import at_checkpoints, checkpoint
+from scheduling.simulator.queries.standing import standing
 from scheduling.tasks.requests_first import requests_first
 
 log = logging.getLogger(__name__)
@@ -81,26 +84,20 @@ class Refresher:
         session = self._most_due()
         if session is None or (derived := session.derived) is None:
             return False
-        pk, as_of = session.cluster_id, timezone.now()
-        refreshed = _Refreshed(time.monotonic(), derived.revision, derived.totals["ready_node_count"])
-        cluster_usage = derived.cluster_usage
-        del derived
+        pk, name = session.cluster_id, session.context.name
+        unchanged = derived.revision == self._done.get(pk, _Refreshed()).revision
+        self._done[pk] = tried = _Refreshed(time.monotonic())  # It is soon due again, unless all goes well.
         try:
-            ours = Cluster.objects.filter(pk=pk, owner=session.owner).with_freshness(Policy.current())
-            if ours.filter(seen=True).exists():
-                store_pools(pk, cluster_usage, as_of.date())
-            else:
-                refreshed = _Refreshed(refreshed.at)
+            if _refresh(session, derived, unchanged=unchanged):
+                self._done[pk] = _Refreshed(tried.at, derived.revision, derived.totals["ready_node_count"])
         except Stopped:
             raise
         except DatabaseError as error:
-            log.warning("A refresh could not be stored", extra={"cluster": session.context.name, "error": str(error)})
-            connection.close()
-            refreshed = _Refreshed(refreshed.at)
+            log.warning("A refresh could not be stored", extra={"cluster": name, "error": str(error)})
         except Exception:
-            log.exception("A refresh failed", extra={"cluster": session.context.name})
-            refreshed = _Refreshed(refreshed.at)
-        self._done[pk] = refreshed
+            log.exception("A refresh failed", extra={"cluster": name})
+            with suppress(DatabaseError):
+                Survival.objects.filter(cluster=pk).delete()
         return True
 
     def _most_due(self) -> ClusterSession | None:
@@ -118,6 +115,30 @@ class Refresher:
             if shrunk or now - last.at >= (RENEW_SECONDS if derived.revision == last.revision else MIN_SECONDS):
                 due.append((not shrunk, last.at, pk))
         return sessions[min(due)[-1]] if due else None
+
+
+def _refresh(session: ClusterSession, derived: Derived, *, unchanged: bool) -> bool:
+    """Returns False, and stores no answer, if the cluster cannot be seen or is no longer ours."""
+    pk, as_of = session.cluster_id, timezone.now()
+    ours = Cluster.objects.filter(pk=pk, owner=session.owner)
+    if not ours.with_freshness(Policy.current()).filter(seen=True).exists():
+        return False
+    store_pools(pk, derived.cluster_usage, as_of.date())
+    if unchanged and Survival.objects.filter(cluster=pk).update(as_of=as_of):
+        return True
+    node, zone = standing(derived.cluster_usage)
+    if not ours.exists():  # That may have taken minutes.
+        return False
+    Survival(
+        cluster_id=pk,
+        as_of=as_of,
+        ready_node_count=derived.totals["ready_node_count"],
+        node_loss=node.survives,
+        zone_loss=zone.survives,
+        node_details=to_builtins(node),
+        zone_details=to_builtins(zone),
+    ).save()
+    return True
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""A fit question on its way from the web to the workers, which answer it on a pool of their own."""
+"""A fit or what-if question on its way from the web to the workers, which answer it on a pool of their own."""
 
 import logging
 import time
@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from typing import Generic, TypeVar
 from uuid import uuid4
 
 import msgspec
@@ -18,8 +19,10 @@ from scheduling.polling import ClusterSession
 from scheduling.rules.checkpoints import checkpoint
 from scheduling.rules.matching import NO_CONTEXT
 from scheduling.rules.text import sentence
+from scheduling.rules.usage import ClusterUsage
 from scheduling.simulator.queries.fit import fit
 from scheduling.simulator.queries.ranking import worth_advice
+from scheduling.simulator.queries.what_if_job import Job, advance
 from scheduling.simulator.request import FitRequest
 from scheduling.simulator.results import ClusterFit, Fit
 from scheduling.tasks import limits
@@ -32,10 +35,11 @@ MAX_ANSWER_BYTES = 16 * 2**20  # As JSON, from all clusters together.
 _REPLY_SECONDS = 2  # After the deadline, for a worker to send what it has.
 
 _FAILED = "Its worker failed: see the log."
-_STOPPED = "The simulation was stopped at its time limit. Ask about fewer workloads, or try again later."
+_STOPPED = "The simulation was stopped at its time limit. Ask a smaller question, or try again later."
 _TOO_LARGE = f"The answers together pass the limit of {MAX_ANSWER_BYTES >> 20} MiB. Ask about fewer workloads."
 
-Answers = dict[int, Fit | str]  # By cluster id. Text says why there is no fit.
+T = TypeVar("T")
+Answers = dict[int, Fit | Job | str]  # By cluster id. Text says why there is no answer.
 
 
 class Question(msgspec.Struct, frozen=True):
@@ -46,10 +50,11 @@ class Question(msgspec.Struct, frozen=True):
     request: msgspec.Raw  # Decoded only once the worker has taken the question on.
     expires_at: float  # Unix time.
     max_bytes: int
+    is_what_if: bool = False  # The request is then a `Job`, and the one cluster is its next.
 
 
-class Reply(msgspec.Struct, frozen=True):
-    answers: Answers = {}
+class Reply(msgspec.Struct, Generic[T], frozen=True):
+    answers: dict[int, T | str] = {}
     refusal: str = ""
     own_limit: bool = False
 
@@ -64,25 +69,22 @@ def ask_fit(clusters: Sequence[Cluster], request: FitRequest, user: str, deadlin
     for cluster in sorted(clusters, key=lambda each: each.node_count):  # A huge one must not use up the others' time.
         if cluster.owner in alive:
             by_worker[cluster.owner].append(cluster.pk)
-    encoded, expires_at = msgspec.Raw(msgspec.json.encode(request)), time.time() + deadline - time.monotonic()
+    encoded, expires_at = _encoded(request), _unix_time(deadline)
     questions = {
         worker: Question(user, ids, encoded, expires_at, MAX_ANSWER_BYTES * len(ids) // len(clusters))
         for worker, ids in by_worker.items()
     }
-    answers = _gather(questions, deadline + _REPLY_SECONDS)
-    hub_taints: defaultdict[int | None, list[Taint]] = defaultdict(list)
-    for pk, taints in Member.objects.filter(hub__has_context=True).values_list("cluster", "taints"):
-        hub_taints[pk] += [Taint(**each) for each in taints]
+    answers, taints = _gather(questions, deadline, Reply[Fit]), hub_taints()
     results = []
     for cluster in clusters:
-        answer = answers.get(cluster.pk, "No worker answered for it in time." if cluster.has_context else NO_CONTEXT)
+        answer = answers.get(cluster.pk, _unanswered(cluster))
         results.append(
             ClusterFit(
                 cluster=cluster.name,
                 state=cluster.state,
                 accepting_work=cluster.accepting_work,
                 tainted=cluster.tainted,
-                hub_taints=foreign_taints(hub_taints[cluster.pk]),
+                hub_taints=taints.get(cluster.pk, ()),
                 fit=None if isinstance(answer, str) else answer,
                 problem=answer if isinstance(answer, str) else "",
             )
@@ -90,9 +92,38 @@ def ask_fit(clusters: Sequence[Cluster], request: FitRequest, user: str, deadlin
     return results
 
 
-def _gather(questions: dict[str, Question], until: float) -> Answers:
-    answers: Answers = {}
-    waiting = {}
+def ask_owner(cluster: Cluster, job: Job, user: str, deadline: float) -> Job | str:
+    """Have the worker of the job's next cluster do what it can. Text says why it did not. Raises `Busy`."""
+    question = Question(user, [cluster.pk], _encoded(job), _unix_time(deadline), MAX_ANSWER_BYTES, is_what_if=True)
+    alive = Worker.objects.alive().filter(name=cluster.owner).exists()
+    return _gather({cluster.owner: question} if alive else {}, deadline, Reply[Job]).get(
+        cluster.pk, _unanswered(cluster)
+    )
+
+
+def hub_taints() -> dict[int | None, tuple[str, ...]]:
+    """By cluster id, those that others have put on it."""
+    found: defaultdict[int | None, list[Taint]] = defaultdict(list)
+    for pk, taints in Member.objects.filter(hub__has_context=True).values_list("cluster", "taints"):
+        found[pk] += [Taint(**each) for each in taints]
+    return {pk: foreign_taints(taints) for pk, taints in found.items()}
+
+
+def _encoded(request: FitRequest | Job) -> msgspec.Raw:
+    return msgspec.Raw(msgspec.json.encode(request))
+
+
+def _unix_time(deadline: float) -> float:
+    return time.time() + deadline - time.monotonic()
+
+
+def _unanswered(cluster: Cluster) -> str:
+    return "No worker answered for it in time." if cluster.has_context else NO_CONTEXT
+
+
+def _gather(questions: dict[str, Question], deadline: float, reply_type: type[Reply[T]]) -> dict[int, T | str]:
+    answers: dict[int, T | str] = {}
+    waiting, until = {}, deadline + _REPLY_SECONDS
     try:
         for worker, question in questions.items():
             waiting[reply_id := str(uuid4())] = question
@@ -104,7 +135,7 @@ def _gather(questions: dict[str, Question], until: float) -> Answers:
                 if (stored := app.backend.get_task_meta(reply_id, cache=False))["status"] == states.SUCCESS:
                     del waiting[reply_id]
                     app.backend.forget(reply_id)
-                    reply = msgspec.json.decode(stored["result"], type=Reply)
+                    reply = msgspec.json.decode(stored["result"], type=reply_type)
                     if reply.refusal:
                         raise limits.Busy(reply.refusal, own_limit=reply.own_limit)
                     answers |= reply.answers
@@ -139,7 +170,7 @@ class Pool:
             # Another machine's clock set `expires_at`, so it can only shorten the time.
             seconds = min(question.expires_at - time.time(), limits.DEADLINE_SECONDS)
             with suppress(limits.DeadlineExceeded), limits.cpu.until(time.monotonic() + seconds):
-                self._simulate(question, answers)
+                (self._advance if question.is_what_if else self._fit_all)(question, answers)
         except Exception:
             log.exception("A simulation failed")
             answers = dict.fromkeys(answers, _FAILED)
@@ -147,7 +178,17 @@ class Pool:
             self._slots.release(question.user)  # Before the reply, which lets the user ask again.
         _reply(reply_id, question, Reply(answers))
 
-    def _simulate(self, question: Question, answers: Answers) -> None:
+    def _advance(self, question: Question, answers: Answers) -> None:
+        (due,) = question.cluster_ids
+        job = advance(msgspec.json.decode(question.request, type=Job), {due, *self._sessions}, self._usage_of)
+        answers[due] = job if len(_encoded(job)) <= question.max_bytes else _TOO_LARGE
+
+    def _usage_of(self, cluster_id: int) -> ClusterUsage | str:
+        session = self._sessions.get(cluster_id)
+        found = session.cluster_usage() if session else "it is moving to another worker"
+        return sentence(f"We cannot see the cluster: {found}") if isinstance(found, str) else found
+
+    def _fit_all(self, question: Question, answers: Answers) -> None:
         """Fills in each cluster's answer only when it is complete."""
         request = msgspec.json.decode(question.request, type=FitRequest)
         bytes_left = question.max_bytes
@@ -166,11 +207,8 @@ class Pool:
 
     def _fit(self, cluster_id: int, request: FitRequest, *, advise: bool) -> Fit | str:
         try:
-            session = self._sessions.get(cluster_id)
-            cluster_usage = session.cluster_usage() if session else "it is moving to another worker"
-            if isinstance(cluster_usage, str):
-                return sentence(f"We cannot see the cluster: {cluster_usage}")
-            return fit(cluster_usage, request, advise=advise)
+            usage = self._usage_of(cluster_id)
+            return usage if isinstance(usage, str) else fit(usage, request, advise=advise)
         except limits.DeadlineExceeded:
             raise
         except Exception:  # One odd cluster must not cost the others their answers.
@@ -178,7 +216,7 @@ class Pool:
             return _FAILED
 
 
-def _reply(reply_id: str, question: Question, reply: Reply) -> None:
+def _reply(reply_id: str, question: Question, reply: Reply[Fit | Job]) -> None:
     if time.time() > question.expires_at + _REPLY_SECONDS:
         return  # Nobody would fetch it, and without Redis it would stay in memory.
     try:

@@ -1,3 +1,4 @@
+import json
 from functools import partial
 
 import psutil
@@ -8,8 +9,9 @@ from dashboard.demo import standins, story
 from dashboard.demo.api import ApiError
 from dashboard.demo.errors import LabError
 from dashboard.demo.fleet import DemoFleet
-from dashboard.demo.members import POOL, US_EAST
+from dashboard.demo.members import POOL, US_EAST, ZONE
 from dashboard.demo.scenes import Loop
+from tests.support.product import schedwatch
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.real
@@ -39,6 +41,21 @@ def test_fleet_starts_with_its_cast_and_leaves_nothing(tmp_path, caplog):
         assert planes["eu-west"].api.get(database)["status"]["containerStatuses"][0]["state"]["running"]["startedAt"]
         for name in ("kube-scheduler", "kube-controller-manager"):
             assert planes["eu-west"].api.find(m.lease(name))
+
+        def what_if(context, *question):
+            ran = schedwatch("what-if", "--kubeconfig", fleet.kubeconfig, "--context", context, *question, "--json")
+            return json.loads(ran.stdout)
+
+        def blockers():
+            return [
+                each["name"] for each in what_if("eu-west", "--drain", f"{POOL}=general", "--surge", "1")["blocked_by"]
+            ]
+
+        eventually(lambda: "checkout" in blockers(), 120)
+        # The story takes this cluster's nodes away for a minute of every three.
+        eventually(
+            lambda: "Deployment/sessions" in str(what_if("us-east", "--lose", f"{ZONE}=us-east-1a")["unplaced"]), 120
+        )
         with pytest.raises(LabError, match="Another demo is running"), DemoFleet(tmp_path):
             pass
 

@@ -1,12 +1,14 @@
+import msgspec
 import pytest
 from django.template.loader import render_to_string
 from django.urls import reverse
 
 from dashboard.pages.context import console_of
 from dashboard.pages.fit import answers_context
-from scheduling.models import Cluster, Worker
+from scheduling.models import Cluster, Survival, Worker
 from scheduling.simulator.queries.fleet_fit import FleetFit
 from scheduling.simulator.results import Cause, ClusterFit, Diagnosis, Fit, NearMiss, WorkloadFit
+from scheduling.simulator.what_if.results import WhatIf
 from tests.pages import seed
 from tests.pages.reading import csv_rows
 from tests.pages.site import LISTS, addresses
@@ -42,6 +44,35 @@ def test_text_in_a_fit_answer_stays_text(rf, db):
         "fit/answers.html", answers_context(request, FleetFit([answer])) | {"console": console_of(request)}
     )
     assert (html.count("<marquee"), html.count("&lt;marquee")) == (0, 9)
+
+
+def test_text_in_a_what_if_answer_stays_text(viewer, monkeypatch):
+    cluster = seed.fleet(text=HOSTILE)
+    named, workload = {"namespace": HOSTILE, "name": HOSTILE}, {"namespace": HOSTILE, "workload": HOSTILE, "pods": 1}
+    amounts = {key: {HOSTILE: 1} for key in ("allocatable", "before", "after")}
+    fields = {
+        **dict.fromkeys(("reasons", "notes", "unknown"), (HOSTILE,)),
+        "unplaced": [workload | {"cause": "taints", "sentence": HOSTILE, "scale_up": HOSTILE}],
+        "blocked_by": [named | {"reason": HOSTILE}],
+        "not_recreated": [named],
+        "preempts": [named | dict.fromkeys(("workload", "node", "by"), HOSTILE)],
+        "new_nodes": [{"count": 1, "like": HOSTILE}],
+        "nodes": [amounts | {"name": HOSTILE, "zone": HOSTILE, "selected": True}],
+        "moved": [workload | {"cluster": HOSTILE}],
+        "volumes": [named | {"workload": HOSTILE}],
+    }
+    answer = msgspec.convert({"survives": False, "summary": HOSTILE, **fields}, WhatIf)
+    monkeypatch.setattr("dashboard.pages.what_if.what_if_nodes", lambda *_: answer)
+    standing = {"survives": False, "pinned": fields["unplaced"]} | dict.fromkeys(
+        ("summary", "worst", "selector"), HOSTILE
+    )
+    verdicts = {"node_loss": False, "zone_loss": False, "node_details": standing, "zone_details": standing}
+    Survival.objects.create(cluster=cluster, as_of=cluster.observed_at, ready_node_count=1, **verdicts)
+    asked = viewer.get("/what-if/", {"cluster": cluster.name, "selector": "a=b"})
+    assert asked.context["answer"] is answer
+    for response in (asked, viewer.get("/"), viewer.get("/what-if/", {"cluster": HOSTILE, "selector": HOSTILE})):
+        assert "<marquee" not in response.text
+        assert "\"'>" not in response.text
 
 
 @pytest.mark.parametrize("formula", ["=1+1", "+1+1", "-1+1", "@SUM(A1)", " =1+1", "\t=1+1", "\r=1+1", "\n=1+1"])

@@ -13,7 +13,7 @@ from tests.pages.reading import csv_rows, row_ids, words
 from tests.pages.site import LISTS, addresses
 
 QUERIES = {
-    "fleet": 22,
+    "fleet": 23,
     "capacity": 13,
     "pools": 11,
     "namespaces": 11,
@@ -26,7 +26,7 @@ QUERIES = {
     "alerts": 12,
     "modes": 12,
     "links": 10,
-    "cluster": 25,
+    "cluster": 27,
     "node": 10,
     "pending_group": 10,
     "event": 9,

@@ -24,6 +24,7 @@ from dashboard.services.losses import dismiss_loss
 from dashboard.services.previews.decisions import describe_delete
 from dashboard.services.previews.overrides import describe_override
 from dashboard.services.settings import change_modes
+from dashboard.services.survival import StandingAnswers, standing_answers
 from scheduling.gate.preview import preview_delete
 from scheduling.models import Cluster, Mode, Override, UsageSample
 from scheduling.rbac.access import Access
@@ -58,6 +59,8 @@ class ClusterSerializer(FlatSerializer):
     time_to_schedule = TypedField(Latency | None, help_text="From creation to binding. Null with no pod in an hour.")
     time_to_start = TypedField(Latency | None, help_text="From binding until the containers run. Null likewise.")
     waiting_pods = TypedField(int, help_text="At any stage. `pending_pods` counts only those without a node.")
+    survives_node_loss = TypedField(bool | None, help_text="Of any one node. Null while we cannot tell.")
+    survives_zone_loss = TypedField(bool | None, help_text="Of any one zone. Null likewise, and with only one zone.")
     finding_count = TypedField(int)
     detected = TypedField(list[str], help_text="`koordinator`, and the flavors of hub that it serves.")
     duplicate_of = ClusterNameField(
@@ -70,6 +73,7 @@ class ClusterSerializer(FlatSerializer):
 
     drifting = (
         *("missing_gpus", "time_to_schedule", "time_to_start", "waiting_pods"),
+        *("survives_node_loss", "survives_zone_loss"),
         *("reasons", "state_since", "observed_at", "stale", "taint_due_at", "taint_lifts_at", "reread_asked_at"),
         *("allocatable", "used", "reserved", "free", "node_count", "ready_node_count", "pending_pods", "finding_count"),
     )
@@ -81,6 +85,7 @@ class ClusterSerializer(FlatSerializer):
             *("hub", "tainted", "hold", "taint_due_at", "taint_lifts_at", "observed_at", "stale", "reread_asked_at"),
             *("allocatable", "used", "reserved", "free", "node_count", "ready_node_count", "pending_pods"),
             *("waiting_pods", "missing_gpus", "time_to_schedule", "time_to_start"),
+            *("survives_node_loss", "survives_zone_loss"),
             *("finding_count", "server", "detected", "has_context", "duplicate_of", "removed_at", "notice", "reason"),
         )
         read_only_fields = tuple(set(fields) - {"taint_mode", "cleanup_mode"})
@@ -226,6 +231,13 @@ class ClusterViewSet(Resource):
     def stranded(self, request: Request, pk: str) -> Response:
         """The largest pod that still fits, and GPUs that are free but unusable, as of the cluster's `observed_at`."""
         return Response(to_builtins(stranded_of(self.get_object())))
+
+    @extend_schema(responses={200: schema_of(StandingAnswers)})
+    @action(detail=True)
+    def survival(self, request: Request, pk: str) -> Response:
+        """Whether it survives the loss of any one node and of any one zone. Each `selector` loses the worst case."""
+        cluster = self.get_object()
+        return Response(to_builtins(standing_answers([cluster])[cluster.pk]))
 
     @action(detail=True, serializer_class=UsageSerializer, query=UsageQuery)
     def usage(self, request: Request, pk: str) -> Response:

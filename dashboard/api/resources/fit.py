@@ -52,11 +52,11 @@ class FitsSerializer(serializers.Serializer[Any]):
     results = ClusterFitSerializer(many=True, help_text="Best first.")
 
 
-_RESPONSES = {
-    200: FitsSerializer,
+BUSY_RESPONSES = {
     429: OpenApiResponse(ErrorSerializer, f"Too many requests, or over {MAX_PER_USER} at once. See Retry-After."),
     503: OpenApiResponse(ErrorSerializer, "Too many simulations (see Retry-After), or the database is down."),
 }
+_RESPONSES = {200: FitsSerializer, **BUSY_RESPONSES}
 
 
 _SIZE = {"cpu", "memory", "gpus", "replicas"}

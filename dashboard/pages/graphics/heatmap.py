@@ -1,13 +1,17 @@
 """A cell for each node. Cells are links, not SVG, so that they wrap to any width."""
 
 from collections import defaultdict
+from collections.abc import Callable, Sequence
 from html import escape
 from typing import NamedTuple
 
 from django.utils.safestring import SafeString
 
 from dashboard.pages.links import url
+from scheduling.kinds.common.quantities import Amounts
 from scheduling.models import Cluster
+from scheduling.rules.text import pluralize
+from scheduling.simulator.what_if.results import NodeChange
 
 GROUPINGS = ("zone", "pool")
 MAX_LABELLED = 150  # With more nodes, cells shrink and leave the tab order. The node list has them all.
@@ -34,7 +38,7 @@ def heat_map(cluster: Cluster, grouping: str, resource: str) -> list[Group]:
         if percent is None:
             css, text, words = "lacks", "", "has none"
         else:
-            css, text = f"load{min(4, int(percent // 20))}", f"{percent:.0f}"
+            css, text = _load(percent), f"{percent:.0f}"
             words = f"{text}% used"
         if not ready:
             css, text, words = "down", "", f"not Ready, {words}"
@@ -47,3 +51,48 @@ def heat_map(cluster: Cluster, grouping: str, resource: str) -> list[Group]:
             f'<a href="{link}{pk}/" class="{css}" title="{escape(name)}: {words}"{untabbed}>{text * labelled}</a>'
         )
     return [Group(name, len(each), not_ready[name], SafeString("".join(each))) for name, each in sorted(cells.items())]
+
+
+def before_and_after(nodes: Sequence[NodeChange], *, replaced: bool) -> dict[str, list[Group]]:
+    """Two maps of the same nodes, by zone, each node coloured by its fullest resource."""
+    by_zone: defaultdict[str, list[NodeChange]] = defaultdict(list)
+    for node in nodes:
+        by_zone[node.zone].append(node)
+    labelled = len(nodes) <= MAX_LABELLED
+
+    def cell(node: NodeChange, used: Amounts, mark: str, words: str) -> str:
+        percent, resource = max(
+            ((100 * used.get(name, 0) / whole, name) for name, whole in node.allocatable.items() if whole),
+            default=(0, ""),
+        )
+        if mark in ("shut", "down"):
+            return f'<i class="{mark}" title="{escape(node.name)}: {words}"></i>'
+        title = escape(f"{node.name}: {percent:.0f}% of {resource}{', ' * bool(words)}{words}")
+        return f'<i class="{_load(percent)} {mark}" title="{title}">{f"{percent:.0f}" * labelled}</i>'
+
+    def before(node: NodeChange) -> str:
+        return cell(node, node.before, *(("chosen", "chosen") if node.selected else ("", "")))
+
+    def after(node: NodeChange) -> str:
+        return cell(node, node.after, *_fate(node, replaced))
+
+    def draw(cell_of: Callable[[NodeChange], str]) -> list[Group]:
+        return [
+            Group(zone, len(each), 0, SafeString("".join(map(cell_of, each)))) for zone, each in sorted(by_zone.items())
+        ]
+
+    return {"Before": draw(before), "After": draw(after)} if nodes else {}
+
+
+def _fate(node: NodeChange, replaced: bool) -> tuple[str, str]:
+    """Its cell's mark, and the words for it."""
+    if node.stuck:
+        return "down", "its drain hangs"
+    if node.selected:
+        return ("chosen", "") if replaced else ("shut", "out of service")
+    gained = node.after.get("pods", 0) - node.before.get("pods", 0)
+    return ("gains", f"takes {pluralize(gained, 'pod')}") if gained > 0 else ("", "")
+
+
+def _load(percent: float) -> str:
+    return f"load{min(4, int(percent // 20))}"
