@@ -97,3 +97,8 @@ def test_order_or_an_autoscaler_leaves_it_open():
 def test_a_cluster_that_cannot_be_seen_leaves_a_shortage_open(unknown, expected):
     answer = finish_move(skip(start_move(usage(LOST, app("web", "a"))), "east", "it is away.", unknown=unknown))
     assert outcome(answer) == (expected, "web:1:placement", "")
+
+
+def test_it_is_a_no_when_each_order_leaves_out_another_workload():
+    lost = usage(LOST, *(app(name, "a", "2") for name in ("x", "y", "z")))
+    assert moved(lost, east=usage(node("e"))).survives is False

@@ -43,7 +43,6 @@ _MAX_TRIALS = 16
 
 class Workload(Struct, frozen=True, kw_only=True):
     pod_set: PodSet  # Its `replicas` have no cluster yet.
-    at_best: int  # So many would have none, had the order of placing always been the best.
     security: int = 0  # The level of Pod Security that its pods have passed.
     why: Unplaced | None = None  # From the last cluster that was asked.
     doubts: tuple[str, ...] = ()  # Why one of them might take it even so.
@@ -54,6 +53,7 @@ class Move(Struct, frozen=True, kw_only=True):
     """The question, and the answer so far. It is sent as JSON."""
 
     left: tuple[Workload, ...]
+    left_at_best: tuple[Workload, ...]  # Had the order of placing always been the best.
     answer: WhatIf
     unseen: tuple[str, ...] = ()  # Why each cluster that might have room was not asked.
 
@@ -82,7 +82,8 @@ def start_move(cluster_usage: ClusterUsage) -> Move:
         reasons=tuple(reasons),
         notes=("DaemonSets, and the workloads in kube-* and openshift* namespaces, are each cluster's own, and stay.",),
     )
-    return Move(left=tuple(_workload(snapshot, pods) for pods in alike.values()), answer=answer)
+    workloads = tuple(_workload(snapshot, pods) for pods in alike.values())
+    return Move(left=workloads, left_at_best=workloads, answer=answer)
 
 
 def skip(move: Move, name: str, why: str, *, unknown: bool) -> Move:
@@ -98,15 +99,11 @@ def move_to(move: Move, name: str, cluster_usage: ClusterUsage) -> Move:
     admissions = [_admit(state, each) for each in move.left]
     wanted = [each.pod_set.replicas for each in move.left]
     taken = _surely_taken(state, admissions, wanted)
-    at_best = [each.at_best for each in move.left]
-    lucky = _Placement(state, admissions, at_best, BEST_ORDER).counts if taken.counts != wanted else wanted
     taken.state.refresh()
     scale_up, left = ScaleUp(taken.state), list[Workload]()
     for index, (each, count) in enumerate(zip(move.left, taken.counts, strict=True)):
         if count < wanted[index]:
-            rest = replace(each.pod_set, replicas=wanted[index] - count)
-            each = replace(each, pod_set=rest, at_best=max(0, each.at_best - max(count, lucky[index])))
-            left.append(_explained(each, name, taken, index, scale_up, detailed=len(left) < MAX_DETAILED))
+            left.append(_explained(_less(each, count), name, taken, index, scale_up, detailed=len(left) < MAX_DETAILED))
     pod_sets = (each.pod_set for each in admissions)
     moved = Counter[tuple[str, str]]()
     for pod_set, count in zip(pod_sets, taken.counts, strict=True):
@@ -120,7 +117,8 @@ def move_to(move: Move, name: str, cluster_usage: ClusterUsage) -> Move:
         reasons=_with(answer.reasons, name, [each for each in caveats if each.voids_yes]),
         unknown=_with(answer.unknown, name, caveats),
     )
-    return replace(move, left=tuple(left), answer=answer)
+    at_best = _left_at_best(state, move.left_at_best) if left else ()
+    return replace(move, left=tuple(left), left_at_best=at_best, answer=answer)
 
 
 def finish_move(move: Move) -> WhatIf:
@@ -135,9 +133,9 @@ def finish_move(move: Move) -> WhatIf:
         return replace(answer, survives=True, summary=f"{summary}{data}.", nodes_to_add=0)
     short = f"{sum(each.pod_set.replicas for each in left):,} of its {pluralize(answer.displaced, 'pod')}"
     answer = replace(answer, unplaced=tuple(sorted(_rows(left), key=lambda row: (-row.pods, row.namespace))))
-    if not move.unseen and any(each.at_best and not each.doubts for each in left):
+    if not move.unseen and move.left_at_best and any(not each.doubts for each in left):
         return replace(answer, survives=False, summary=f"{short} would have nowhere to go.", reasons=())
-    doubts = [doubt for each in left for doubt in each.doubts] + [ORDER] * any(not each.at_best for each in left)
+    doubts = [doubt for each in left for doubt in each.doubts] + [ORDER] * (not move.left_at_best)
     answer = replace(answer, reasons=tuple(dict.fromkeys((*move.unseen, *doubts, *answer.reasons))))
     if all(each.after_scale_up for each in left):
         return replace(answer, summary=f"{short} would fit only after scale-up.", after_scale_up=True)
@@ -187,9 +185,7 @@ def _workload(snapshot: Snapshot, pods: Sequence[Pod]) -> Workload:
     pod_set = replace(pod_set, replicas=len(pods), spec=spec, new_claims=tuple(new_claims), pod_name="", pod_uid="")
     namespace = (snapshot.of(NAMESPACES) or {}).get(pod.namespace)
     passed = namespace and (namespace.enforced_since is None or namespace.enforced_since <= pod.created)
-    return Workload(
-        pod_set=pod_set, at_best=len(pods), security=_security(namespace.labels) if namespace and passed else 0
-    )
+    return Workload(pod_set=pod_set, security=_security(namespace.labels) if namespace and passed else 0)
 
 
 def _admit(state: ClusterState, workload: Workload) -> Admission:
@@ -250,6 +246,16 @@ def _surely_taken(state: ClusterState, admissions: Sequence[Admission], wanted: 
             other.caveats = [own | earlier for own, earlier in zip(other.caveats, taken.caveats, strict=True)]
             taken = other
     return taken
+
+
+def _left_at_best(state: ClusterState, workloads: Sequence[Workload]) -> tuple[Workload, ...]:
+    wanted = [each.pod_set.replicas for each in workloads]
+    counts = _Placement(state, [_admit(state, each) for each in workloads], wanted, BEST_ORDER).counts
+    return tuple(_less(each, n) for each, n in zip(workloads, counts, strict=True) if n < each.pod_set.replicas)
+
+
+def _less(workload: Workload, taken: int) -> Workload:
+    return replace(workload, pod_set=replace(workload.pod_set, replicas=workload.pod_set.replicas - taken))
 
 
 def _explained(
