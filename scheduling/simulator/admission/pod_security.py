@@ -60,7 +60,7 @@ def _is_old(pod_set: PodSet, controller: Controller) -> bool:
 
 
 def _fix(pod_set: PodSet, broken: list[Violation]) -> Fix:
-    meeting = pod_set.template and replace(pod_set, template=replace(pod_set.template, violations=()))
+    meeting = replace(pod_set, template=replace(pod_set.template, violations=())) if pod_set.template else None
     if all(each.restricted for each in broken):
         return Fix("Meet those rules in its securityContext", meeting)
     # Taking host access away would change where the pod can run, and what it can do.

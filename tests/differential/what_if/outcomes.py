@@ -4,6 +4,7 @@ from collections import Counter
 
 from tests.differential.outcomes import describe
 from tests.differential.what_if.operations import controller_of, must_move
+from tests.differential.workloads import CLUSTER_LABEL
 
 
 def outcome(operation, before, after):
@@ -17,7 +18,7 @@ def outcome(operation, before, after):
         and pod["spec"]["nodeName"] not in operation.names
         and pod["metadata"]["uid"] not in placed
     ]
-    wanted = Counter(map(_place, filter(controller_of, displaced)))
+    wanted = Counter(map(_place, filter(controller_of, displaced + _preempted(operation, before, after))))
     missing = wanted - Counter(map(_place, filter(controller_of, started)))
     namespaces = {pod["metadata"]["namespace"] for pod in displaced}
     return {
@@ -29,6 +30,19 @@ def outcome(operation, before, after):
         "before": sorted(describe(pod) for pod in before if pod["metadata"]["namespace"] in namespaces),
         "after": sorted(describe(pod) for pod in after if pod["metadata"]["namespace"] in namespaces),
     }
+
+
+def _preempted(operation, before, after):
+    """Those of this cluster that must run again, which a placeholder with a negative priority need not."""
+    cluster, left = operation.nodes[0]["metadata"]["labels"][CLUSTER_LABEL], {pod["metadata"]["uid"] for pod in after}
+    return [
+        pod
+        for pod in before
+        if pod["spec"]["nodeSelector"][CLUSTER_LABEL] == cluster
+        and pod["spec"].get("nodeName") not in (None, *operation.names)
+        and pod["metadata"]["uid"] not in left
+        and pod["spec"]["priority"] >= 0
+    ]
 
 
 def _key(pod):
