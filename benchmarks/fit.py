@@ -212,6 +212,7 @@ def beside_the_scheduler(lab: Lab, folder: Path) -> None:
     fill(plane, nodes=BOUND_NODES, pods=BOUND)
     workload = manifest(0, BOUND)
     sight = read_once(Catalog([str(lab.kubeconfig(folder / "kubeconfig", [plane]))]).read().contexts[plane.name])
+    assert sight.snapshot, sight.problem
     cluster_usage, request = compute_usage(sight.snapshot), new(workload)
     assert fit(cluster_usage, request).replicas == BOUND
 
