@@ -44,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     question, source = _question(args), _source(args)
     others = contexts.choose(args, "move-to").contexts if args.move_to else []
-    chosen = {each.name: each for each in (source, *others)}
+    chosen = {each.name: each for each in (source, *sorted(others, key=lambda each: each.name))}
     with contexts.progress(len(chosen)) as count_one:
         read = {view.name: view for view in poll_fleet(chosen.values(), args.timeout, count_one)}
     views = [read[name] for name in chosen]

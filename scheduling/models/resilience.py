@@ -4,6 +4,7 @@ import msgspec
 from django.db import models
 
 from scheduling.models.clusters import Cluster
+from scheduling.models.fields import FastJSONField
 from scheduling.rules.headroom import History
 
 
@@ -47,8 +48,8 @@ class Survival(models.Model):
     node_loss = models.BooleanField(null=True)
     zone_loss = models.BooleanField(null=True)
     # Each is a `simulator.what_if.results.Standing`.
-    node_details = models.JSONField()
-    zone_details = models.JSONField()
+    node_details = FastJSONField()
+    zone_details = FastJSONField()
 
     def __str__(self) -> str:
         return f"standing answers at {self.as_of}"

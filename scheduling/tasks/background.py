@@ -121,7 +121,7 @@ def _refresh(session: ClusterSession, derived: Derived, *, unchanged: bool) -> b
     """Returns False, and stores no answer, if the cluster cannot be seen or is no longer ours."""
     pk, as_of = session.cluster_id, timezone.now()
     ours = Cluster.objects.filter(pk=pk, owner=session.owner)
-    if not ours.with_freshness(Policy.current()).filter(seen=True).exists():
+    if not any(each.is_seen(Policy.current()) for each in ours.only("observed_at", "judged_state")):
         return False
     store_pools(pk, derived.cluster_usage, as_of.date())
     if unchanged and Survival.objects.filter(cluster=pk).update(as_of=as_of):

@@ -30,6 +30,7 @@ WRITES = {
     ("POST", "members/{id}/untaint/"): ("admin", {"reason": "It has recovered."}, 201),
     ("PATCH", "policy/"): ("operator", {"paused": True}, 200),
     ("POST", "fit/"): ("viewer", {"cpu": "1"}, 200),
+    ("POST", "what-if/"): ("viewer", {"cluster": "east", "drain": "pool=web"}, 200),
     ("POST", "users/"): ("admin", {"username": "on-call"}, 201),
     ("PATCH", "users/{id}/"): ("admin", {"is_active": True}, 200),
     ("POST", "tokens/"): ("viewer", {"name": "pipeline"}, 201),
@@ -47,6 +48,7 @@ def expected(method, route):
         return WRITES[method, route]
     only_posted = route in (
         "fit/",
+        "what-if/",
         "alerts/test/",
         "clusters/modes/",
         "clusters/{id}/recalculate/",

@@ -150,6 +150,15 @@ def test_the_page_draws_the_nodes_and_then_gives_the_verdict(api, signed_in):
     assert places == sorted(places)
 
 
+def test_the_page_draws_five_thousand_nodes(fleet, signed_in):
+    nodes = [node(f"n{number}", zone="xyz"[number % 3]) for number in range(5000)]
+    fleet.sessions["a"].cluster_usage = lambda: cluster_usage(*nodes, *web_pods("n0", "n3"))
+    response = signed_in.get("/what-if/", {"cluster": "a", "action": "lose", "selector": f"{ZONE}=x"})
+    assert response.context["answer"].survives
+    assert (response.text.count('title="n'), response.text.count("out of service")) == (10_000, 1667)
+    assert len(response.content) < 700_000
+
+
 @pytest.mark.parametrize(
     ("query", "cause"),
     [
