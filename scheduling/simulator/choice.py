@@ -19,6 +19,8 @@ from scheduling.simulator.state.nodesets import members, set_of
 def choice_matters(state: ClusterState, pod_sets: Sequence[PodSet]) -> bool:
     """False only if as many of these pods run whichever nodes the scheduler picks, and in whatever order."""
     pod_sets = [each for each in pod_sets if each.replicas or each.per_node]
+    if any(_shares_a_claim(state, each) for each in pod_sets):
+        return True
     lowest = min((each.spec.priority for each in pod_sets), default=0)
     rivals = [pod for pod in state.waiting if pod.spec.priority >= lowest and can_be_bound(pod)]
     rivals = rivals if state.opened else [pod for pod in rivals if is_active(pod) or affinity_terms(pod.spec)]
@@ -31,6 +33,12 @@ def choice_matters(state: ClusterState, pod_sets: Sequence[PodSet]) -> bool:
     # Among pods of different priorities, a victim's successor or the victim itself may be one that we count.
     same_priority = len({spec.priority for spec in specs}) == 1
     return not all(_always_has_a_node(state, each, pods, preempting=same_priority) for each in pod_sets)
+
+
+def _shares_a_claim(state: ClusterState, pod_set: PodSet) -> bool:
+    """Then even a single pod may start on some of the nodes that take it, and not on others."""
+    sources = filter(None, (each.persistent_volume_claim for each in pod_set.spec.volumes))
+    return any(state.mounts.users(f"{pod_set.namespace}/{source.claim_name}") for source in sources)
 
 
 def _wide_anti_affinity(spec: PodSpec) -> set[str]:

@@ -131,7 +131,7 @@ SHARING = {
     "two that may part": ([A, B, *bound("x")], {"replicas": 2}, None),
     "two with one node": ([A, *bound("x")], {"replicas": 2}, True),
     "two that stay together": ([A, B, *bound("x")], {"replicas": 2} | together(term()), True),
-    "one beside a running pod": ([A, B, *bound("x"), HOLDER], {}, None),
+    "one that the scores send away from a running pod": ([A, B, *bound("x"), HOLDER], {}, False),
     "which it follows": ([A, B, *bound("x"), HOLDER], together(term(app="db")), True),
     "a volume for many nodes": ([A, B, *bound("x", modes=MANY)], {"replicas": 2}, True),
     "a driver that attaches nothing": (
@@ -149,7 +149,7 @@ def test_a_read_write_once_volume_serves_one_node(objects, spec, fits):
     answer = ask(objects, deployment(claims=["x"], **spec))
 
     assert answer.fits is fits
-    assert any("ReadWriteOnce" in reason for reason in answer.reasons) == (fits is None)
+    assert any("ReadWriteOnce" in reason for reason in answer.reasons) == (not fits)
 
 
 def test_a_new_shared_volume_keeps_the_replicas_in_its_zone():

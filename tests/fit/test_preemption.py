@@ -224,9 +224,9 @@ def test_the_successor_of_a_waiting_pods_victim_goes_first_too():
 
 def test_budgets_that_cannot_be_read_are_named_and_leave_a_yes_standing():
     state = ClusterState(cluster_usage(A, low("x", "a", "4"), disruption_budgets=None))
-    (caveat,) = Scheduler(state).schedule(web(state, **cpu("1")), 1).caveats
-    assert "poddisruptionbudgets" in caveat.sentence
-    assert not caveat.voids_yes
+    caveats = Scheduler(state).schedule(web(state, **cpu("1")), 1).caveats
+    assert any("poddisruptionbudgets" in each.sentence for each in caveats)
+    assert not any(each.voids_yes for each in caveats)
 
 
 HELPS = "Evicting 1 pod of lower priority from a would make room"
