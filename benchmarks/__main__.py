@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import clutter, fit, fleet, manifests, overload, real, real_drain, scale, shapes
+from benchmarks import clutter, fit, fleet, manifests, overload, real, real_drain, scale, shapes, what_if
 from tests.support.lab import Lab
 from tests.support.services import Postgres, Redis
 
@@ -17,6 +17,7 @@ PARTS = (
     "starved",
     "shapes",
     "fit",
+    "what-if",
     "drain",
     "manifests",
     "answers",
@@ -61,6 +62,8 @@ def main() -> None:
                         fit.measure(lab, folder)
                     case "drain":
                         real_drain.measure(folder)
+                    case "what-if":
+                        what_if.measure()
                     case "manifests":
                         manifests.measure(lab, folder, args.repeats)
                     case "answers":

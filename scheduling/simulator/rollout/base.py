@@ -101,10 +101,3 @@ class Rollout(ABC):
             return known
         others = self.trial.chance.shuffled(pod.name for pod in pods if pod.name not in known)
         return known.union(others[: controller.not_ready - len(known)])
-
-
-def scaled(value: int | str, replicas: int, *, round_up: bool) -> int:
-    """A number of pods, or a share of them such as "25%"."""
-    if isinstance(value, int):
-        return value
-    return (int(value.removesuffix("%")) * replicas + (99 if round_up else 0)) // 100

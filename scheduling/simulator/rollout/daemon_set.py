@@ -4,12 +4,13 @@ from collections import Counter
 from itertools import islice
 
 from scheduling.kinds.pod import Pod
+from scheduling.rules.budgets import scaled
 from scheduling.rules.selectors import tolerated
 from scheduling.rules.text import first_few
 from scheduling.simulator.caveats import Caveat
 from scheduling.simulator.constraints import required_node_affinity
 from scheduling.simulator.results import Cause, Diagnosis
-from scheduling.simulator.rollout.base import Rollout, Stop, scaled
+from scheduling.simulator.rollout.base import Rollout, Stop
 from scheduling.simulator.rollout.plan import Plan
 from scheduling.simulator.rollout.trial import Trial
 from scheduling.simulator.scheduler import Victim

@@ -4,9 +4,10 @@ from collections import Counter, defaultdict
 from datetime import UTC, datetime
 
 from scheduling.kinds.pod import Pod
+from scheduling.rules.budgets import scaled
 from scheduling.rules.text import first_few
 from scheduling.simulator.results import Cause, Diagnosis
-from scheduling.simulator.rollout.base import Rollout, Stop, scaled
+from scheduling.simulator.rollout.base import Rollout, Stop
 from scheduling.simulator.rollout.plan import Plan
 from scheduling.simulator.rollout.replica_set import ReplicaSet
 from scheduling.simulator.rollout.trial import Trial
