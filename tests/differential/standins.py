@@ -85,15 +85,21 @@ class StandIns:
 
     def _due(self, nodes):
         ready = {name for name, node in nodes.items() if is_ready(node)}
-        for pod in self._pods.values():
+        pods, claims = self._pods.values(), self._claims.values()
+        disks = {_key(claim, claim["metadata"]["name"]) for claim in claims if _driver(claim) == DISK}
+        started = (pod for pod in pods if ("_start", pod["metadata"]["uid"]) in self._done)
+        attached = {disk: pod["spec"]["nodeName"] for pod in started for disk in _claims_of(pod) & disks}
+        for pod in pods:
             if pod["spec"].get("nodeName") in ready:
                 if "deletionTimestamp" in pod["metadata"]:
                     yield self._stop, pod
                 elif pod["status"]["phase"] == "Pending":
-                    yield self._start, pod
-        for claim in self._claims.values():
-            asked = claim["metadata"].get("annotations", {}).get("volume.kubernetes.io/storage-provisioner")
-            if asked in (DISK, FILES) and not claim["spec"].get("volumeName"):
+                    # A disk is attached to one node at a time, and a pod on another waits for it.
+                    node = pod["spec"]["nodeName"]
+                    if all(attached.setdefault(disk, node) == node for disk in _claims_of(pod) & disks):
+                        yield self._start, pod
+        for claim in claims:
+            if _driver(claim) in (DISK, FILES) and not claim["spec"].get("volumeName"):
                 yield self._provision, claim
 
     def _first_time(self, action, item):
@@ -115,7 +121,7 @@ class StandIns:
 
     def _provision(self, claim, nodes):
         metadata, spec = claim["metadata"], claim["spec"]
-        driver = metadata["annotations"]["volume.kubernetes.io/storage-provisioner"]
+        driver = _driver(claim)
         name = f"{metadata['namespace']}-{metadata['uid']}"
         volume = m.volume(
             name,
@@ -135,6 +141,19 @@ class StandIns:
 def unready():
     """The status of a running pod whose probe fails."""
     return {"conditions": [m.condition("PodScheduled", True), m.condition("Ready", False, "ContainersNotReady")]}
+
+
+def _driver(claim):
+    return claim["metadata"].get("annotations", {}).get("volume.kubernetes.io/storage-provisioner")
+
+
+def _key(neighbour, name):
+    return neighbour["metadata"]["namespace"], name
+
+
+def _claims_of(pod):
+    sources = (volume.get("persistentVolumeClaim") for volume in pod["spec"].get("volumes", ()))
+    return {_key(pod, source["claimName"]) for source in sources if source}
 
 
 def is_ready(node):
