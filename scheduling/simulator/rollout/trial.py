@@ -27,7 +27,7 @@ class Trial:
         self.takes_turns = seed > 1 and seed % 4 != 3  # Otherwise a controller does all that it can at once.
         self.victims: list[Victim] = []
         self.overtaken_by: list[Pod] = []
-        self.work = 0  # Scheduling cycles and placed pods.
+        self.work = 0  # Scheduling cycles, placed pods and victims.
         self.tight = False  # At some point a pod had, or would have had, no node.
         self._scheduler = Scheduler(self.state, tie_break=self.chance.pick, scored=not roomy)
         self._terminating: dict[tuple[str, str], Pod] = {}
@@ -58,7 +58,7 @@ class Trial:
     def schedule(self, pod_set: PodSet, count: int, first: int = 0, among: NodeSet | None = None) -> Scheduled:
         scheduled = self._scheduler.schedule(pod_set, count, placed=first, among=among)
         self._placed[pod_set.namespace, pod_set.title] += len(scheduled.positions)
-        self.work += 8 + len(scheduled.positions)
+        self.work += 8 + len(scheduled.positions) + len(scheduled.victims)
         self.tight |= len(scheduled.positions) < count or not scheduled.cycle.passing
         self.tight |= any(each.claim for each in scheduled.caveats)
         self.overtaken_by += scheduled.overtaken_by
