@@ -7,7 +7,7 @@ import pytest
 from dashboard.demo import manifests as make
 from scheduling.simulator.rollout import sampling
 from tests.fit.builders import HOST, ask, cpu, daemon_set, deployment, node, pod, term, together
-from tests.fit.deployed import apply_over, deployed, rolling, workload
+from tests.fit.deployed import apply_over, deployed, quota, rolling, workload
 from tests.fit.rollout_cases import SMALL, bump
 
 TWO = [node("a"), node("b")]
@@ -60,6 +60,14 @@ def test_a_cron_job_gets_the_room_that_the_others_leave():
     answer = ask([node("a")], make.manifest("batch/v1", "CronJob", "nightly", spec=spec), deployment(**cpu("3")))
 
     assert [each.replicas for each in answer.workloads] == [1, 1]
+
+
+@pytest.mark.parametrize(("other", "fits"), [(make.pod("once"), None), (deployment("retried"), True)])
+def test_nothing_tries_again_to_create_a_bare_pod_that_a_surge_leaves_no_quota_for(other, fits):
+    before, after = bump(spec=rolling(1, 1), **SMALL)
+    limit = quota(pods="4") | {"status": {"hard": {"pods": "4"}, "used": {"pods": "3"}}}
+
+    assert apply_over(TWO, [*deployed(before, "aab"), limit], after, other).fits is fits
 
 
 def test_a_pod_that_has_had_no_answer_yet_goes_first():

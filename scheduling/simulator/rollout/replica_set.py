@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from scheduling.kinds.controller import Controller
 from scheduling.kinds.pod import Pod
+from scheduling.simulator.admission.quota_ledger import quota_refusal
 from scheduling.simulator.results import Cause, Diagnosis
 from scheduling.simulator.rollout.base import Rollout, Stop
 from scheduling.simulator.rollout.plan import Plan, Template
@@ -130,7 +131,12 @@ class PlainRollout(Rollout):
                 self.notes.append(f"{self.pod_set.title} runs here already, and keeps its pods.")
 
     def step(self) -> bool:
-        return self._pods.grow()
+        moved = self._pods.grow()
+        if self.pod_set.kind == "Pod" and self.wanted and not self._pods.size and not self.plan.admission.refusal:
+            # It has no controller to try again once a rollout has given the quota back.
+            self.shortfalls = self.trial.quota.shortfalls(self.pod_set, 1)
+            self.refusal = quota_refusal(self.shortfalls)
+        return moved
 
     def start_pods(self) -> bool:
         return False
