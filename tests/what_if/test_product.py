@@ -18,7 +18,7 @@ from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.real
 
-_, COMMAND_STEP, SERVER_STEP = re.findall(
+_, COMMAND_STEP, SERVER_STEP, _ = re.findall(
     r"```sh\n(.*?)```", (Path(__file__).parents[2] / "docs/what-if.md").read_text(), re.S
 )
 
