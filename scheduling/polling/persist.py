@@ -16,6 +16,7 @@ from scheduling.kinds.pod import Pod
 from scheduling.models import Cluster, Finding, NamespaceUsage, Node, Reservation, UsageSample
 from scheduling.polling.pending import ByStage, PendingWriter, explain_stages
 from scheduling.polling.rows import Rows
+from scheduling.rbac.access import Access
 from scheduling.rules import usage, usage_fields
 from scheduling.rules.findings import base as findings
 from scheduling.rules.findings import devices_missing
@@ -75,6 +76,7 @@ class ClusterWriter:
         self._pending = PendingWriter(cluster_id)
         self._findings: dict[str, Rows[findings.Finding]] = {}
         self._stored: Derived | None = None
+        self._access: Access | None = None
         self._latency = LatencyTracker()
         self._missing_gpus: dict[str, int] | None = None
         self._sampled_at = UsageSample.objects.filter(**scope).values_list("at", flat=True).last()
@@ -118,6 +120,10 @@ class ClusterWriter:
             for name, gpus in (dict.fromkeys(stored, 0) | missing).items() - stored.items():
                 nodes.filter(name=name).update(missing_gpus=gpus)
             self._missing_gpus = missing
+
+    def store_access(self, cluster: Cluster, access: Access | None) -> None:
+        if access and access is not self._access:
+            cluster.access, self._access = msgspec.to_builtins(access), access
 
     def store_latency(self, cluster: Cluster, cluster_usage: ClusterUsage, now: datetime) -> None:
         cluster.time_to_schedule, cluster.time_to_start = msgspec.to_builtins(self._latency.observe(cluster_usage, now))

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
-from typing import Any
 
 import msgspec
 from django.db import transaction
@@ -80,6 +79,7 @@ def run_poll(session: ClusterSession) -> PollResult:
                 derived = session.derived = Derived.from_usage(marked, derived)
                 _store_derived(cluster, writer, derived, policy, now)
         hub_has_work = apply_verdict(cluster, readiness, policy, now)
+        writer.store_access(cluster, session.cache.access)
         _store_upkeep(cluster, session, observation, began)
         if derived and derived.pending is None:
             cluster.unread = cluster.unread | {"pending": "explaining them raised an error, which is in the log"}
@@ -95,7 +95,7 @@ def _run_gate(
     session: ClusterSession, cluster: Cluster, policy: Policy, snapshot: Snapshot | None, unconfirmed: list[Member]
 ) -> None:
     if asked := cluster.access_asked_at:
-        access = _as_json(session.cache.review_access())
+        access = msgspec.to_builtins(session.cache.review_access())
         Cluster.objects.filter(pk=cluster.pk, access_asked_at=asked).update(access=access, access_asked_at=None)
     if unconfirmed:
         gate.confirm_taints(session.gate, cluster, unconfirmed)
@@ -140,7 +140,7 @@ def _editing(session: ClusterSession) -> Iterator[Cluster]:
 def _observe(session: ClusterSession, policy: Policy) -> Observation | None:
     """None while a new cache loads: the last verdict then stands, until it is stale."""
     stored = Cluster.objects.filter(pk=session.cluster_id).values_list("uid", "server", "reread_asked_at")
-    if (row := stored.first()) is None:
+    if (row := next(iter(stored.order_by()), None)) is None:
         raise NotOwner  # It was merged into the row of the cluster that it leads to.
     uid, server, reread_asked_at = row
     if reread_asked_at != session.reread_asked_at or session.context != session.cache.client.context:
@@ -180,15 +180,8 @@ def _store_derived(
 def _store_upkeep(cluster: Cluster, session: ClusterSession, observation: Observation, began: float) -> None:
     if observation.probe and observation.probe.discovery.complete:
         cluster.detected, cluster.unread = observation.detected, observation.unread
-    if session.cache.access:
-        cluster.access = _as_json(session.cache.access)
     (seen, dropped), (seen_before, dropped_before) = session.cache.changes, session.changes_stored
     cluster.changes_seen += max(0, seen - seen_before)
     cluster.changes_dropped += max(0, dropped - dropped_before)
     session.changes_stored = seen, dropped
     cluster.poll_cpu_seconds = time.thread_time() - began
-
-
-def _as_json(value: object) -> Any:
-    """With lists for tuples, so that it equals what the database gives back."""
-    return msgspec.json.decode(msgspec.json.encode(value))

@@ -38,7 +38,7 @@ def test_a_refresh_keeps_scroll_focus_typed_text_and_the_dialog(page, visit):
     scrolled = page.evaluate("scrollY")
     assert scrolled > 0
 
-    Cluster.objects.filter(name="member-29").update(pending_pods=4321)
+    Cluster.objects.get(name="member-29").pending_groups.update(count=4321)
     next_refresh(page)
     expect(row).to_contain_text("4,321")
     page.keyboard.type("rk")
