@@ -155,18 +155,18 @@ class FullPlane(ControlPlane):
 
     def _await_first_pass(self):
         objects = {queue: len(self.api.items(path)) for queue, path in QUEUES.items() if path}
-        pods = self.api.items("/api/v1/pods?fieldSelector=spec.nodeName=,spec.schedulerName=default-scheduler")
-        waiting = sum(not pod["spec"].get("schedulingGates") for pod in pods)
-        changes = self.stand_ins.changes
 
         def all_tried():
+            if self.stand_ins.act():  # The scheduler may be waiting for a volume. Another round follows.
+                return True
             samples = self._samples("kube-controller-manager")
             done = {queue: samples["workqueue_work_duration_seconds_count", queue] for queue in objects}
             done["resourcequota_primary"] += samples["workqueue_work_duration_seconds_count", "resourcequota_priority"]
             attempts = self._samples("kube-scheduler")["scheduler_schedule_attempts_total", "default-scheduler"]
-            tried = attempts >= waiting and all(done[queue] >= count for queue, count in objects.items())
-            # After a change the counts no longer hold, and another round follows anyway.
-            return (tried or self.stand_ins.changes != changes) and self._controllers_idle() and self._scheduler_idle()
+            tried = attempts >= self.stand_ins.unbound() and all(
+                done[queue] >= count for queue, count in objects.items()
+            )
+            return tried and self._controllers_idle() and self._scheduler_idle()
 
         eventually(all_tried, TIMEOUT, 0.2)
 

@@ -83,6 +83,12 @@ class StandIns:
             list(pool.map(lambda pair: do(*pair), due))
         return bool(due)
 
+    def unbound(self):
+        """How many pods kube-scheduler has to try."""
+        specs = (pod["spec"] for pod in self._pods.values() if "deletionTimestamp" not in pod["metadata"])
+        ours = (spec for spec in specs if spec["schedulerName"] == "default-scheduler")
+        return sum(not (spec.get("nodeName") or spec.get("schedulingGates")) for spec in ours)
+
     def _due(self, nodes):
         ready = {name for name, node in nodes.items() if is_ready(node)}
         pods, claims = self._pods.values(), self._claims.values()
