@@ -58,7 +58,8 @@ def test_a_429_is_tried_again(command, lab, cluster, make_proxy, tmp_path):
     kubeconfig = lab.kubeconfig(tmp_path / "kubeconfig", [Context(cluster, server=proxy.url)])
     result = schedwatch(*command, "--kubeconfig", kubeconfig, "--timeout", "120")
     assert (result.returncode, [rule.hits for rule in rules]) == (0, [1, 1])
-    assert "Too Many" not in result.stdout and "unknown" not in result.stdout.lower()
+    printed = result.stdout.lower().replace("unknown: we do not check that the pods can get their images", "")
+    assert "too many" not in printed and "unknown" not in printed
 
 
 def test_a_429_that_outlasts_the_deadline_is_reported_at_once(lab, cluster, make_proxy, tmp_path):

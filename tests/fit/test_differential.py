@@ -56,6 +56,10 @@ def usage_of(cluster, folder):
     return compute_usage(sight.snapshot)
 
 
+def template_of(pod):
+    return {"metadata": {"labels": pod["metadata"]["labels"]}, "spec": pod["spec"]}
+
+
 def workload_of(manifest):
     return read_request(json.dumps(manifest).encode()).pod_sets[0]
 
@@ -128,7 +132,7 @@ def test_the_scheduler_picks_a_node_that_we_score_highest(cluster, tmp_path, see
         manifest = pod = scene.pod("template")
         if scene.chance(0.6):  # The default spread is for pods with a controller.
             metadata = pod["metadata"]
-            spec = {"selector": {"matchLabels": {"app": metadata["labels"]["app"]}}, "template": pod}
+            spec = {"selector": {"matchLabels": {"app": metadata["labels"]["app"]}}, "template": template_of(pod)}
             manifest = make.manifest(
                 "apps/v1", "ReplicaSet", f"set-{number}", metadata={"namespace": metadata["namespace"]}, spec=spec
             )
@@ -221,8 +225,13 @@ def test_as_many_replicas_fit_as_an_untouched_scheduler_binds(cluster, tmp_path)
     }
     templates = {name: make.pod(name, labels={"app": name}, **spec) for name, spec in specs.items()}
     replica_sets = [
-        make.manifest("apps/v1", "ReplicaSet", name, spec={"replicas": 10, "template": template})
-        for name, template in templates.items()
+        make.manifest(
+            "apps/v1",
+            "ReplicaSet",
+            name,
+            spec={"replicas": 10, "selector": {"matchLabels": {"app": name}}, "template": template_of(pod)},
+        )
+        for name, pod in templates.items()
     ]
     answer = fit(usage_of(cluster, tmp_path), read_request(json.dumps(replica_sets).encode()))
 

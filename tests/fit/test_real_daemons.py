@@ -122,6 +122,7 @@ def test_an_untouched_scheduler_binds_the_same_pods(cluster, tmp_path):
         bound[pod["metadata"]["labels"]["daemon"]].add(pod["spec"]["nodeName"])
     ours = dict(zip(specs, (set(line.placements) for line in before.workloads), strict=True))
     assert [len(bound[name]) for name in specs] == [len(ours[name]) for name in specs] == [5, 5, 6, 3]
-    del ours["apart"], bound["apart"]  # Which node of a zone gets its pod is a matter of order.
-    assert ours == bound
-    assert fit(usage_of(cluster, tmp_path), request(*manifests)).workloads == before.workloads
+    assert ours | {"apart": bound["apart"]} == bound  # Which node of a zone gets its pod is a matter of order.
+    again = fit(usage_of(cluster, tmp_path), request(*manifests)).workloads
+    assert again[:3] == before.workloads[:3]
+    assert (set(again[3].placements), again[3].wanted) == (bound["apart"], before.workloads[3].wanted)

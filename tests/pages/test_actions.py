@@ -202,6 +202,6 @@ def test_why_a_pod_is_pending_and_where_it_would_fit(product, page, cluster, oth
     expect(page.locator("#answers [data-label=Pods]")).to_have_text(["3 of 4", "0 of 4"])
 
     manifest = "\ufeff# saved by an editor\nkind: Pod\napiVersion: v1\nmetadata: {name: a}\nspec:\n  containers:\n"
-    page.get_by_label("Manifest").fill(manifest + "  - {name: a, image: a, resources: {limits: {cpu: 3}}}\n")
+    page.get_by_label("Paste it").fill(manifest + "  - {name: a, image: a, resources: {limits: {cpu: 3}}}\n")
     page.get_by_role("button", name="Find room for the manifest").click()
     expect(page.locator("#answers [data-label=Pods]")).to_have_text(["1 of 1", "0 of 1"])
