@@ -82,6 +82,7 @@ def assemble(probe: ProbeResult, reflectors: Mapping[str, Reflector]) -> Observa
         leases=_renewed(probe),
         not_ready=reflectors[PODS.name].store.not_ready,
         api_groups=discovery.groups,
+        served=frozenset(discovery.served),
         version=discovery.version,
         **objects,
     )

@@ -61,7 +61,7 @@ def cluster_caveats(state: ClusterState, pod_set: PodSet) -> Iterator[Caveat]:
     """What its API server may refuse, and the pods and nodes that could not be read."""
     for each in pod_set.objections:
         if each.until_minor is None or (minor_version(state.snapshot.version) or 0) < each.until_minor:
-            yield Caveat(each.sentence, voids_yes=True)
+            yield Caveat(each.sentence, each.voids_yes, each.voids_no)
     unreadable = state.snapshot.unreadable
     if pods := sum(each.kind == "pods" for each in unreadable):
         yield Caveat(f"{pluralize(pods, 'pod')} could not be read, so less may be free.", voids_yes=True)

@@ -10,6 +10,7 @@ from scheduling.kinds.common.podspec import (
     LabelSelector,
     PodSpec,
     PodVolume,
+    Requirement,
     pinned_to,
 )
 from scheduling.kinds.common.quantities import Amounts
@@ -63,6 +64,21 @@ class Objection(Struct, frozen=True):
 
     sentence: str
     until_minor: int | None = None  # Kubernetes has no objection from this minor version on.
+    voids_yes: bool = True
+    voids_no: bool = False
+
+
+class Operated(Struct, frozen=True, kw_only=True):
+    """Marks one role of an operator's workload. The pod sets of its roles share their namespace, kind and name."""
+
+    role: str  # Such as "head" or "worker".
+    api_version: str
+    watched: str  # The name of its kind in a snapshot.
+    selector: tuple[Requirement, ...]  # Finds the role's pods in a cluster.
+    owner_pattern: str = ""  # A regular expression that their owner's name must match too.
+    objects: dict[str, int] = {}  # What else a quota counts for the workload. Only its first role has them.
+    updatable: bool = False  # Its operator scales and replaces the pods of one that exists.
+    suspended: bool = False
 
 
 class PodSet(Struct, frozen=True, kw_only=True):
@@ -91,10 +107,11 @@ class PodSet(Struct, frozen=True, kw_only=True):
     unknown: tuple[str, ...] = ()  # What it asks for that we cannot see.
     objections: tuple[Objection, ...] = ()
     left_out: tuple[str, ...] = ()  # Objects that came with it and make pods, but that we cannot place.
+    operated: Operated | None = None
 
     @property
     def title(self) -> str:
-        return f"{self.kind}/{self.name}"
+        return f"{self.kind}/{self.name} ({self.operated.role})" if self.operated else f"{self.kind}/{self.name}"
 
 
 def workload_name(pod: Pod) -> tuple[str, str]:

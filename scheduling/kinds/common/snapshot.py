@@ -26,6 +26,7 @@ class Snapshot:
         awaited: frozenset[str] = frozenset(),
         leases: Mapping[str, bool] | None = None,
         not_ready: frozenset[str] | None = None,
+        served: frozenset[str] = frozenset(),
         **others: Mapping[str, Any] | None,
     ) -> None:
         """`others` has the objects of each further kind, under the kind's name.
@@ -36,6 +37,7 @@ class Snapshot:
         self.pods = pods
         self.unreadable = unreadable
         self.api_groups = api_groups
+        self.served = served  # The names of the kinds that discovery has found.
         self.version = version  # The API server's, such as "v1.34.1". Empty if it does not say.
         self.forbidden = forbidden  # The names of the kinds that we have no right to read.
         self.awaited = awaited  # Of those whose reading has yet to begin or end, and has not failed.
@@ -73,6 +75,8 @@ class Snapshot:
         if (self.unreadable, self.api_groups, self.version) != (other.unreadable, other.api_groups, other.version):
             return False
         if (self.forbidden, self.awaited, self.leases) != (other.forbidden, other.awaited, other.leases):
+            return False
+        if self.served != other.served:
             return False
         names = self._by_kind.keys() | other._by_kind.keys()
         pairs = ((self._by_kind.get(name, {}), other._by_kind.get(name, {})) for name in names)

@@ -16,7 +16,7 @@ from scheduling.rules.text import join_and
 from scheduling.simulator.admission.base import ByNamespace
 from scheduling.simulator.admission.claims import missing_claims
 from scheduling.simulator.admission.quota_usage import claim_usage, covers, pod_usage, workload_usage
-from scheduling.simulator.admission.resources import Exact, format_exact
+from scheduling.simulator.admission.resources import ONE, Exact, format_exact
 from scheduling.simulator.podset import NewClaim, PodSet, full_spec
 from scheduling.simulator.results import Cause, Diagnosis
 from scheduling.simulator.state.cluster import ClusterState
@@ -131,7 +131,10 @@ class QuotaLedger:
 
     def create_workload(self, pod_set: PodSet, *, exists: bool = False, new_revision: bool = True) -> list[Shortfall]:
         """Charge for the workload's own object and its revision. If that falls short, none of its new pods is made."""
-        charge = self._split(pod_set.namespace, workload_usage(pod_set.kind, exists=exists, new_revision=new_revision))
+        usage = workload_usage(pod_set.kind, exists=exists, new_revision=new_revision)
+        if pod_set.operated and not exists:
+            usage = {resource: number * ONE for resource, number in pod_set.operated.objects.items()}
+        charge = self._split(pod_set.namespace, usage)
         if not (shortfalls := list(self._exceeded(charge))):
             self._charged.update(charge)
         return shortfalls

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from scheduling.kinds.common.podspec import PodSpec
 from scheduling.kinds.common.requests import pod_requests
 from scheduling.simulator.admission import (
+    custom_resources,
     defaults,
     injection,
     limit_range,
@@ -33,6 +34,7 @@ Step = Callable[[Admission], None]
 # In the API server's order: those that change the pod, and then those that only judge it. Advice is tried on a pod that
 # was admitted before, so a step must not change its own result.
 STEPS: tuple[Step, ...] = (
+    custom_resources.admit,
     old_servers.admit,
     namespace_lifecycle.admit,
     limit_range.admit,

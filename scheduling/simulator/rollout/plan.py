@@ -17,6 +17,7 @@ from scheduling.simulator.cycle import SchedulingCycle
 from scheduling.simulator.podset import PodSet, full_spec, pod_set_of
 from scheduling.simulator.results import Cause, Diagnosis
 from scheduling.simulator.rollout.immutable import refused_update
+from scheduling.simulator.rollout.operated import update_caveats
 from scheduling.simulator.rollout.running import CONTROLLERS, Running
 from scheduling.simulator.state.cluster import ClusterState
 
@@ -82,7 +83,12 @@ def _plan(state: ClusterState, asked: PodSet, running: Running, env_changed: boo
     labels = asked.labels | (_revision_labels(current[0]) if current else {})
     admission = admit(state, replace(asked, replicas=_replicas(asked, running), labels=labels))
     refusal = refused_update(asked, running, changed=same is None)
-    return Plan(asked, admission, running, same, current, refusal, list(_caveats(state, asked, running, current)))
+    caveats = list(_caveats(state, asked, running, current))
+    if asked.operated and asked.operated.watched not in state.snapshot.served:
+        refusal = admission.refusal  # Also if it asks for no pod.
+    if asked.operated and asked.revision:
+        caveats += update_caveats(state.snapshot, asked, running.controller, len(running.pods), changed=same is None)
+    return Plan(asked, admission, running, same, current, refusal, caveats)
 
 
 def _same_template(asked: PodSet, running: Running, env_changed: bool) -> Controller | None:
@@ -97,6 +103,8 @@ def _same_template(asked: PodSet, running: Running, env_changed: bool) -> Contro
 
 def _current_pods(asked: PodSet, running: Running, same: Controller | None) -> list[Pod]:
     pods = running.pods
+    if asked.operated and asked.operated.updatable and same is None:
+        return []
     if asked.strategy is None:  # Such a controller keeps its pods, whatever they were made from.
         return pods
     if same is None:

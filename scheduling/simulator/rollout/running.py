@@ -8,6 +8,7 @@ from scheduling.kinds.controller import DAEMON_SETS, JOBS, REPLICA_SETS, STATEFU
 from scheduling.kinds.deployment import DEPLOYMENTS, Deployment
 from scheduling.kinds.pod import Pod
 from scheduling.simulator.podset import PodSet, workload_name
+from scheduling.simulator.rollout.operated import pods_of
 
 CONTROLLERS = {
     "Deployment": REPLICA_SETS,
@@ -42,8 +43,10 @@ class Running:
 
 def find_running(snapshot: Snapshot, pod_sets: Sequence[PodSet]) -> list[Running]:
     """One for each pod set."""
-    found = {(each.namespace, each.kind, each.name): Running() for each in pod_sets if each.revision}
-    namespaces, names = {key[0] for key in found}, {key[2] for key in found}
+    found = {
+        (each.namespace, each.kind, each.name): Running() for each in pod_sets if each.revision and not each.operated
+    }
+    namespaces, names = {each.namespace for each in pod_sets if each.revision}, {key[2] for key in found}
     for (namespace, kind, name), running in found.items():
         key = f"{namespace}/{name}"
         if kind == "Deployment":
@@ -62,4 +65,17 @@ def find_running(snapshot: Snapshot, pod_sets: Sequence[PodSet]) -> list[Running
     for pod in [pod for pod in pods if pod.owner and pod.owner.name in names]:
         if (own := found.get((pod.namespace, *workload_name(pod)))) is not None:
             (own.terminating if pod.deletion_deadline else own.pods).append(pod)
-    return [found.pop((each.namespace, each.kind, each.name), Running()) for each in pod_sets]
+    return [
+        _of_operated(snapshot, each, pods) or found.pop((each.namespace, each.kind, each.name), Running())
+        for each in pod_sets
+    ]
+
+
+def _of_operated(snapshot: Snapshot, pod_set: PodSet, pods: list[Pod]) -> Running:
+    running = Running()
+    if pod_set.operated and pod_set.revision:
+        if stored := (snapshot.named(pod_set.operated.watched) or {}).get(f"{pod_set.namespace}/{pod_set.name}"):
+            running.controllers[pod_set.name] = stored
+        for pod in pods_of(pod_set, pods):
+            (running.terminating if pod.deletion_deadline else running.pods).append(pod)
+    return running
