@@ -5,10 +5,12 @@ from operator import or_
 from typing import Any
 
 import django_filters as filters
+from django import forms
 from django.db.models import Count, F, JSONField, Model, OuterRef, Q, QuerySet, Subquery, TextField, Value
 from django.db.models.functions import Cast, Coalesce, Concat
 from django.http import QueryDict
 
+from dashboard.services.choosing import check_groups, labelled, read_selectors
 from dashboard.services.fleet import waiting_pods
 from dashboard.services.limits import DATE_LIMITS
 from scheduling.installed import FINDING_RULES, HUB_TYPES, PENDING_SOURCES
@@ -31,6 +33,7 @@ from scheduling.models import (
 )
 from scheduling.models.clusters import STATE_CHOICES, ClusterQuerySet
 from scheduling.rules.action_kinds import ACTION_KINDS
+from scheduling.rules.groups import MODE_FIELDS
 from scheduling.rules.readiness import State
 from scheduling.simulator.results import Cause, Stage
 
@@ -106,13 +109,51 @@ def members() -> QuerySet[Member]:
     return _with_cluster(with_hub, relation="chosen_cluster")
 
 
+class _Texts(forms.Field):
+    """A parameter that may be repeated."""
+
+    widget = forms.MultipleHiddenInput
+
+    def to_python(self, values: list[str] | None) -> list[str]:
+        return [value for value in values or () if value]
+
+
+class GroupFilter(filters.MultipleChoiceFilter):
+    """Any of the groups. `field_name` leads to the cluster's id."""
+
+    field_class = _Texts
+
+    def __init__(self, field_name: str = "cluster") -> None:
+        meaning = "Only clusters of this group. Repeat it for any of several."
+        super().__init__(field_name, label="Group", help_text=meaning, validators=[check_groups])
+
+    def filter(self, rows: QuerySet[Any], names: list[str]) -> QuerySet[Any]:
+        ids = Cluster.objects.filter(group__in=names).values("pk")
+        return rows.filter(**{f"{self.field_name}__in": ids}) if names else rows
+
+
+class LabelFilter(filters.MultipleChoiceFilter):
+    """All of the selectors. `field_name` leads to the cluster's id."""
+
+    field_class = _Texts
+
+    def __init__(self, field_name: str = "cluster") -> None:
+        meaning = "Only clusters whose labels match this selector, such as `env=prod,region in (eu,uk)`."
+        super().__init__(field_name, label="Label", help_text=meaning, validators=[read_selectors])
+
+    def filter(self, rows: QuerySet[Any], texts: list[str]) -> QuerySet[Any]:
+        return rows.filter(**{f"{self.field_name}__in": labelled(read_selectors(texts))}) if texts else rows
+
+
 class ListFilter(filters.FilterSet):
-    """Every list can be narrowed to one cluster, by name, and searched."""
+    """Every list can be searched, and narrowed to one cluster by name or to some by group and label."""
 
     searched: tuple[str, ...] = ("name",)
 
     q = filters.CharFilter(method="search", label="Search", max_length=300)
     cluster = filters.CharFilter(field_name="cluster__name", label="Cluster")
+    group = GroupFilter()
+    label = LabelFilter()
 
     @classmethod
     def parameters(cls) -> dict[str, bool]:
@@ -127,16 +168,27 @@ class ListFilter(filters.FilterSet):
 
 class ClusterFilter(ListFilter):
     cluster = filters.CharFilter(field_name="name", label="Cluster")
+    group = GroupFilter("pk")
+    label = LabelFilter("pk")
     state = filters.MultipleChoiceFilter(choices=STATE_CHOICES, label="State", distinct=False)
     accepting_work = filters.BooleanFilter(method="taking_work", label="Accepting work")
     tainted = filters.BooleanFilter(label="Tainted")
     survives_node_loss = filters.BooleanFilter(label="Survives a node")
     survives_zone_loss = filters.BooleanFilter(label="Survives a zone")
     hub = filters.CharFilter(field_name="hub_name", label="Hub")
+    unconfirmed = filters.BooleanFilter(method="by_awaited_modes", label="Modes to confirm")
 
     class Meta:
         model = Cluster
         fields = ("name", "taint_mode", "cleanup_mode")
+
+    def by_awaited_modes(self, rows: QuerySet[Any], name: str, wanted: bool) -> QuerySet[Any]:
+        policy, grouped = (
+            Policy.current(),
+            Cluster.objects.exclude(group="").only("group", "mode_sources", *MODE_FIELDS),
+        )
+        waiting = Q(pk__in=[each.pk for each in grouped if each.awaited_modes(policy)])
+        return rows.filter(waiting if wanted else ~waiting)
 
     def taking_work(self, rows: QuerySet[Any], name: str, wanted: bool) -> QuerySet[Any]:
         """A hub without nodes is no place to deploy to, unless the caller asks about it by name."""
@@ -257,6 +309,16 @@ class MemberFilter(ListFilter):
         fields = ("name", "flavor", "tainted")
 
 
+class _Choice(filters.FilterSet):
+    group = GroupFilter("pk")
+    label = LabelFilter("pk")
+
+
+def chosen_by(query: QueryDict) -> QuerySet[Cluster]:
+    """The clusters that a list's `group` and `label` parameters choose."""
+    return _Choice(query, Cluster.objects.all()).qs if "group" in query or "label" in query else Cluster.objects.all()
+
+
 # The keys of `Cluster.unread` that leave a list incomplete.
 _SOURCES: dict[type[Model], tuple[str, ...]] = {
     Node: (),
@@ -282,7 +344,7 @@ def stale_clusters(model: type[Model], query: QueryDict, policy: Policy) -> list
     name, sources = query.get("cluster"), _SOURCES[model]
     if model is PendingGroup and (stages := list(filter(None, query.getlist("stage")))):
         sources = tuple(source for stage in stages for source in PENDING_SOURCES.get(stage, ()))
-    rows = Cluster.objects.filter(name=name) if name else Cluster.objects.filter(has_context=True, duplicate_of=None)
+    rows = Cluster.objects.filter(name=name) if name else chosen_by(query).filter(has_context=True, duplicate_of=None)
     fresh = Q(observed_at__gte=policy.fresh_since(), has_context=True) & ~Q(judged_state=State.UNKNOWN)
     unread = Q(unread__has_any_keys=sources) if sources else Q()
     return list(rows.filter(~fresh | unread).values_list("name", flat=True))

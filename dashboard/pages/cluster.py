@@ -14,6 +14,7 @@ from dashboard.pages.graphics.charts import RANGES, charts
 from dashboard.pages.graphics.heatmap import GROUPINGS, MAX_LABELLED, heat_map
 from dashboard.pages.links import group_what_if_urls
 from dashboard.pages.survival import survival_lines
+from dashboard.services.effective_policy import effective_policy
 from dashboard.services.fleet import stranded_of
 from dashboard.services.previews.modes import missing_permissions
 from scheduling.kinds.controller import CONTROLLER_KINDS
@@ -39,9 +40,10 @@ def cluster_page(request: HttpRequest, pk: int) -> HttpResponse:
         if view[name] not in choices:
             return bad_link(request, f"{name} must be one of {', '.join(choices)}.")
     span, grouping, resource = view["range"], view["group"], view["heat"]
+    status = cluster_statuses([cluster], console.policy)[0]
     context = {
         "cluster": cluster,
-        "status": cluster_statuses([cluster], console.policy)[0],
+        "status": status,
         "old": cluster.pk in console.unseen,
         "unread": _unread(cluster),
         "duplicates": cluster.duplicates.values_list("pk", flat=True),
@@ -60,6 +62,11 @@ def cluster_page(request: HttpRequest, pk: int) -> HttpResponse:
         "stranded": stranded_of(cluster),
         "events": cluster.events.all()[:_MAX_ROWS],
         "hub_members": cluster.members.order_by("-tainted", "name")[:_MAX_ROWS],
+        "settings": effective_policy(cluster, console.policy),
+        "hub_caps": {
+            hub: console.policy.for_group(console.clusters[hub].group).max_tainted_percent
+            for hub in (member.hub_id for member in status.members)
+        },
         "lacking": missing_permissions(cluster),
         "access": msgspec.convert(cluster.access, Access) if cluster.access else None,
     }

@@ -32,6 +32,7 @@ class ClusterSummary(NamedTuple):
 
     pk: int
     name: str
+    group: str
     judged_state: str
     judged_at: datetime | None
     judged_lately: bool

@@ -13,7 +13,7 @@ from django.views.decorators.http import require_http_methods
 
 from dashboard.pages.context import console_of
 from dashboard.pages.forms import Styled
-from dashboard.services.fit import Simulation, busy_status, check_namespace, read, simulation
+from dashboard.services.fit import Simulation, busy_status, check_namespace, read, simulation, split_patterns
 from scheduling.kinds.common.quantities import QuantityError, nanos
 from scheduling.manifests.sources import MAX_SERVER_BYTES, Source, too_large
 from scheduling.manifests.workloads import MAX_REPLICAS, simple_manifest
@@ -73,7 +73,10 @@ class ManifestForm(Styled, forms.Form):
         required=False, validators=[check_namespace], widget=forms.TextInput({"placeholder": "default"})
     )
     clusters = forms.CharField(
-        required=False, max_length=2_000, widget=forms.TextInput({"placeholder": "All, or prod-*"})
+        required=False,
+        max_length=2_000,
+        widget=forms.TextInput({"placeholder": "All, or prod-*"}),
+        help_text="Or group:prod, or label:env=prod",
     )
     all = forms.BooleanField(label="Every chosen cluster must take it", required=False)
     on_top = forms.BooleanField(label="On top of its running pods, and not as a rollout", required=False)
@@ -140,7 +143,7 @@ def _answer(request: HttpRequest, ask: Simulation, context: dict[str, Any]) -> H
                 context["manifest" if by_manifest else "size"] = form
             question = form.question() if form.is_valid() else None
         if question:
-            patterns = form.cleaned_data.get("clusters", "").replace(",", " ").split()
+            patterns = split_patterns(form.cleaned_data.get("clusters", ""), at=", \t")
             fleet = ask.fit(question, patterns, every=form.cleaned_data.get("all", False))
             context |= answers_context(request, fleet)
         elif by_manifest:

@@ -99,6 +99,7 @@ class ListPage:
     columns: Sequence[Column] = ()  # Empty if the template has `{% column %}` tags.
     extra: Callable[[ListRows], dict[str, Any]] = lambda shown: {}  # More context, in a fixed number of queries.
     defaults: Mapping[str, str] = field(default_factory=dict)
+    order: Callable[[QuerySet[Any], Console], QuerySet[Any]] = lambda rows, console: rows  # Unless a column is chosen.
 
     @property
     def template_name(self) -> str:
@@ -144,7 +145,7 @@ def list_view(listing: ListPage) -> Callable[[HttpRequest], HttpResponseBase]:
         sorts = [column.sort for column in columns if column.sort]
         if sort and sort.removeprefix("-") not in sorts:
             errors.append(f"Sort: choose one of {', '.join(sorts)}.")
-        matching = filters.queryset.none() if errors else _sorted(filters.qs, sort)
+        matching = filters.queryset.none() if errors else _sorted(listing.order(filters.qs, console), sort)
         if query.get("format") == "csv" and not errors:
             return csv_response(listing.name, listing.csv, matching, console)
 
@@ -157,6 +158,7 @@ def list_view(listing: ListPage) -> Callable[[HttpRequest], HttpResponseBase]:
             "errors": errors,
             "stale": None if errors else stale_clusters(matching.model, query, console.policy),
             "menus": menus,
+            "takes_labels": "label" in filters.filters,
             "chips": list(_chips(request.GET, filters, menus)),
             "headers": [_header(column, request.GET) for column in columns],
             "narrowed": any(request.GET.get(name) for name in filters.filters if name not in listing.defaults),
@@ -198,9 +200,12 @@ def _parameter_errors(query: QueryDict, filters: type[ListFilter]) -> list[str]:
 
 
 def _menus(listing: ListPage, filters: ListFilter, console: Console) -> Iterator[Menu]:
-    for name in listing.menus:
+    by_group = ["group"] if "group" in filters.filters and console.policy.groups else []
+    for name in dict.fromkeys([*by_group, *listing.menus]):
         bound = filters.form[name]
-        if name == "cluster":
+        if name == "group":
+            options = [(group, group) for group in console.policy.groups]
+        elif name == "cluster":
             options = [(cluster.name, cluster.name) for cluster in console.clusters.values()]
         elif _is_boolean(filters, name):
             options = [(value, f"{bound.label}: {word.lower()}") for value, word in YES_OR_NO]

@@ -66,6 +66,7 @@ urlpatterns = [
     path("clusters/<int:pk>/recalculate/", _dialog(Role.OPERATOR, actions.recalculate), name="recalculate"),
     path("clusters/<int:pk>/dismiss/", _dialog(Role.OPERATOR, losses.dismiss), name="dismiss"),
     path("clusters/<int:pk>/forget/", _dialog(Role.ADMIN, forgetting.forget), name="forget"),
+    path("clusters/<int:pk>/labels/", _dialog(Role.ADMIN, modes.change_labels), name="change_labels"),
     path("overrides/<int:pk>/end/", _dialog(Role.OPERATOR, actions.end_override), name="end_override"),
     path("alerts/test/", _dialog(Role.OPERATOR, alerts.send_test), name="test_alert"),
     path("pause/", _dialog(Role.OPERATOR, actions.set_paused), {"paused": True}, name="pause"),

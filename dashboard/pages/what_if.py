@@ -16,7 +16,7 @@ from dashboard.pages.graphics.heatmap import GROUPINGS, before_and_after
 from dashboard.pages.links import group_what_if_urls
 from dashboard.pages.survival import survival_lines
 from dashboard.parameters import bad_parameters
-from dashboard.services.fit import Simulation, simulation
+from dashboard.services.fit import Simulation, simulation, split_patterns
 from dashboard.services.what_if import what_if_cluster, what_if_nodes
 from scheduling.models import Cluster
 from scheduling.rules.selector_syntax import MAX_LENGTH
@@ -51,6 +51,7 @@ class WhatIfForm(Styled, forms.Form):
         required=False,
         initial="*",
         widget=forms.TextInput(_TEXT | {"placeholder": "Names or patterns, with commas"}),
+        help_text="Or group:prod, or label:env=prod",
     )
 
     def __init__(self, query: dict[str, str]) -> None:
@@ -65,8 +66,7 @@ class WhatIfForm(Styled, forms.Form):
     def answer(self, ask: Simulation, cluster: Cluster) -> WhatIf:
         action, selector = self.cleaned_data["action"], self.cleaned_data["selector"]
         if action == "move":
-            patterns = filter(None, map(str.strip, self.cleaned_data["move_to"].split(",")))
-            return what_if_cluster(ask, cluster, list(patterns))
+            return what_if_cluster(ask, cluster, split_patterns(self.cleaned_data["move_to"]))
         surge = self.cleaned_data["surge"] if action == "upgrade" else None
         if action == "upgrade" and surge is None:
             raise ValidationError({"surge": "Give a number."})

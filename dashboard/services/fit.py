@@ -1,8 +1,9 @@
 """Asking the fleet where a workload would fit. Nothing is changed in any cluster."""
 
+import re
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -11,6 +12,7 @@ from http import HTTPStatus
 from django.core.exceptions import ValidationError
 from django.http import HttpRequest
 
+from dashboard.services.choosing import check_groups, labelled, read_selectors
 from scheduling.manifests.documents import ManifestError
 from scheduling.manifests.sources import MAX_SERVER_BYTES, Source, too_large
 from scheduling.manifests.validation.names import DNS_LABEL
@@ -54,7 +56,7 @@ class Simulation:
             raise limits.Busy("The manifest could not be read in time.") from None
 
     def fit(self, request: FitRequest, patterns: Sequence[str] = (), *, every: bool = False) -> FleetFit:
-        """`patterns` choose clusters by name, as `--context` does."""
+        """`patterns` choose clusters as `chosen_clusters` does."""
         clusters = list(Cluster.objects.counted().with_status())
         if patterns:
             chosen = chosen_clusters(patterns, "clusters")
@@ -114,8 +116,29 @@ def chosen_clusters(patterns: Sequence[str], field: str) -> set[int]:
     ids = {name: original or pk for name, pk, original in known}
     chosen: set[int] = set()
     for pattern in patterns:
-        names = [pattern] if pattern in ids else [name for name in ids if fnmatchcase(name, pattern)]
+        try:
+            names = [pattern] if pattern in ids else _matching(pattern, ids)
+        except ValidationError as error:
+            raise ValidationError({field: error.messages}) from None
         if not names:
             raise ValidationError({field: f"No cluster matches {pattern[:100]!r}."})
         chosen.update(ids[name] for name in names)
     return chosen
+
+
+def split_patterns(text: str, at: str = ",") -> list[str]:
+    """At any of these characters. A label selector has commas of its own, so it takes the rest of the text."""
+    names, prefix, selector = text.partition("label:")
+    return [each for each in map(str.strip, [*re.split(f"[{at}]", names), prefix + selector]) if each]
+
+
+def _matching(pattern: str, ids: Mapping[str, int]) -> list[str]:
+    """A pattern for names, `group:NAME` or `label:SELECTOR`."""
+    if pattern.startswith("group:"):
+        check_groups([group := pattern.removeprefix("group:").strip()])
+        chosen = set(Cluster.objects.filter(group=group).values_list("pk", flat=True))
+    elif pattern.startswith("label:"):
+        chosen = set(labelled(read_selectors([pattern.removeprefix("label:")])))
+    else:
+        return [name for name in ids if fnmatchcase(name, pattern)]
+    return [name for name, pk in ids.items() if pk in chosen]

@@ -38,7 +38,7 @@ def describe_forget(cluster: Cluster) -> list[str]:
     tainted = Member.objects.filter(Q(hub=cluster) | Q(cluster=cluster), tainted=True)
     if names := [f"{member} of {member.hub}" for member in tainted]:
         lines.append(f"Our taint was last seen on {first_few(names)}. It is not taken off.")
-    return [*lines, "Nothing is sent to any cluster. If a context leads to it again, it starts afresh in observe."]
+    return [*lines, "Nothing is sent to any cluster. If a context leads to it again, it starts as a new cluster."]
 
 
 @transaction.atomic

@@ -1,7 +1,9 @@
 """The workloads that have waited for too long."""
 
 from collections.abc import Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
+
+from django.db.models import Q
 
 from scheduling.installed import PENDING_SOURCES
 from scheduling.models import PendingGroup, Policy
@@ -13,10 +15,10 @@ def long_waits(fleet: Sequence[ClusterHealth], now: datetime) -> list[AlertCondi
     """One sign for each workload, from its oldest group. Rows that may be out of date give none."""
     policy = Policy.current()
     clusters = {each.id: each for each in fleet if each.state is not State.UNKNOWN}
-    groups = PendingGroup.objects.filter(
-        oldest__lte=now - timedelta(seconds=policy.waiting_after_seconds),
-        cluster__observed_at__gte=policy.fresh_since(now),
-    )
+    too_long = Q()
+    for name in ("", *policy.groups):
+        too_long |= Q(cluster__group=name, oldest__lte=now - policy.for_group(name).waiting_after)
+    groups = PendingGroup.objects.filter(too_long, cluster__observed_at__gte=policy.fresh_since(now))
     for stage, sources in PENDING_SOURCES.items():
         groups = groups.exclude(stage=stage, cluster__unread__has_any_keys=sources)
     conditions = {}

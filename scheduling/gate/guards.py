@@ -10,7 +10,7 @@ from datetime import datetime, timedelta
 from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
-from scheduling.models import Action, Cluster, Member, Outcome, Override, Policy
+from scheduling.models import Action, Cluster, Member, Outcome, Override, Policy, Thresholds
 from scheduling.rules.action_kinds import DELETE_POD, DELETES, TAINT, UNTAINT, ActionKind
 from scheduling.rules.caps import CapUsage
 from scheduling.rules.decision import Write
@@ -21,7 +21,7 @@ from scheduling.rules.text import sentence
 
 DELETE_NAMES = [kind.name for kind in DELETES.values()]
 _HOUR = timedelta(hours=1)
-_NEEDED = ("name", "uid", "server", "cleanup_mode", "judged_at", "checks", "claims_watched_since", "access")
+_NEEDED = ("name", "uid", "server", "group", "cleanup_mode", "judged_at", "checks", "claims_watched_since", "access")
 
 MemberKey = tuple[str, str]  # A member's namespace and name.
 
@@ -90,7 +90,7 @@ class DeleteGuards:
             paused=self.policy.paused,
             objections=[*stored, *objections],
             accepted=accepted,
-            cap=CapUsage(getattr(self.policy, kind.cap_field), len(sent) + ahead),
+            cap=CapUsage(getattr(self.policy.of(self.clusters[cluster_id]), kind.cap_field), len(sent) + ahead),
         )
 
 
@@ -114,7 +114,8 @@ def taint_write(
     """`tainted`, `closed_by_hub` and `members` describe the hub. Without `cluster`, no mode applies."""
     kind = TAINT if effect else UNTAINT
     key = member.namespace, member.name
-    cap = taint_cap_usage(policy, {*tainted} - {key}, closed_by_hub, members, for_closed_member=key in closed_by_hub)
+    of_hub = policy.of(member.hub)
+    cap = taint_cap_usage(of_hub, {*tainted} - {key}, closed_by_hub, members, for_closed_member=key in closed_by_hub)
     return Write(
         kind=kind,
         requested=requested,
@@ -126,7 +127,7 @@ def taint_write(
 
 
 def taint_cap_usage(
-    policy: Policy,
+    of_hub: Thresholds,
     tainted: set[MemberKey],
     closed_by_hub: Collection[MemberKey],
     members: int,
@@ -138,8 +139,8 @@ def taint_cap_usage(
     They do count against each other: a hub that loses its network closes them all, and our taints outlast its own.
     """
     if for_closed_member:
-        return CapUsage(policy.max_tainted_percent, len(tainted), members, for_closed_member=True)
-    return CapUsage(policy.max_tainted_percent, len(tainted.difference(closed_by_hub)), members, len(closed_by_hub))
+        return CapUsage(of_hub.max_tainted_percent, len(tainted), members, for_closed_member=True)
+    return CapUsage(of_hub.max_tainted_percent, len(tainted.difference(closed_by_hub)), members, len(closed_by_hub))
 
 
 def is_capped(member: Member, requested: bool) -> bool:

@@ -65,11 +65,11 @@ def plan_taints(gate: Gate, hub: Cluster, policy: Policy) -> list[PlannedAction[
 
     tainted = {member.pk for member in members if member.tainted}
     closed_by_hub = frozenset(member.pk for member in members if member.closed_by_hub)
-    planned = []
+    planned, limit = [], policy.of(hub).max_tainted_percent
     for change in sorted(changes, key=lambda change: change.turn):
         member, mode, action = change.member, change.cluster.taint_mode, _action_for(change)
         dry_run = change.counted_dry_runs(gate.dry_run_taints)
-        cap = policy.max_tainted_percent, len(members), len(tainted | (dry_run - {member.pk})), closed_by_hub
+        cap = limit, len(members), len(tainted | (dry_run - {member.pk})), closed_by_hub
         on_hub = hub.members_read_at is None, *hub.unread, *member.subgroup_subscriptions
         attempt = SetTaint(action, member, change.effect, change.requested, dry_run)
         planned.append(PlannedAction((action.cause, mode, policy.paused, cap, on_hub), attempt))
@@ -82,7 +82,8 @@ def plan_cleanups(
     now = timezone.now()
     same = Cluster.objects.same_as(cluster)
     protections = Override.objects.in_force(now).filter(cluster__in=same, kind=Override.Kind.PROTECT)
-    settings = cluster.cleanup_mode, policy.paused, policy.max_deletes_per_hour, *protections.values_list("pk")
+    cap = policy.of(cluster).max_deletes_per_hour
+    settings = cluster.cleanup_mode, policy.paused, cap, *protections.values_list("pk")
     for finding in findings:
         due_at = finding.cleanup_due_at(policy)
         if finding.subject == DELETE_POD.subject and due_at and due_at <= now:

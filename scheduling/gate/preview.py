@@ -25,9 +25,9 @@ from scheduling.rules.action_kinds import DELETE_POD, DELETES, TAINT, ActionKind
 from scheduling.rules.decision import Decision, Write, decide
 from scheduling.rules.reasons import REFUSALS, Code, Objection
 
-_OF_A_HUB = ("name", "members_read_at", "unread", "access")
+_OF_A_HUB = ("name", "group", "members_read_at", "unread", "access")
 _OF_A_MEMBER = (
-    *("name", "taint_mode", "judged_state", "judged_at"),
+    *("name", "group", "taint_mode", "judged_state", "judged_at"),
     *("failing_since", "recovering_since", "taint_due_since"),
 )
 
@@ -107,7 +107,7 @@ def _in_turn(members: list[Member], in_flight: set[MemberKey], policy: Policy) -
             (tainted if done else dry_run).add(key)
         elif done and not effect and at is None:
             tainted.discard(key)
-        full = TAINT.cap(taint_cap_usage(policy, tainted, closed_by_hub, len(members))) is not None
+        full = TAINT.cap(taint_cap_usage(policy.of(hub), tainted, closed_by_hub, len(members))) is not None
         fills_cap = done and adds and full and key not in closed_by_hub and len(members) > len(tainted | closed_by_hub)
         yield TaintPreview(member, effect, decision, at, fills_cap)
 

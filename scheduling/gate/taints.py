@@ -92,6 +92,7 @@ class SetTaint:
             raise AlreadySatisfied(Code.CHANGED, "The cluster's state, hold or link changed meanwhile.")
         if self.effect and not Member.objects.filter(pk=member.pk, chosen_effect=member.chosen_effect).exists():
             raise AlreadySatisfied(Code.CHANGED, "An admin chose another effect meanwhile.")
+        member.hub.refresh_from_db(fields=["group"])  # It decides the cap.
         siblings = Member.objects.filter(hub=member.hub_id, flavor=member.flavor).order_by()
         rows = siblings.values_list("pk", "namespace", "name", "taints", named=True)
         on_hub = {key: each.taints for key, each in (self._on_hub or {}).items()} or {

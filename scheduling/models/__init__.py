@@ -4,7 +4,8 @@ from scheduling.models.findings import Finding
 from scheduling.models.history import SYSTEM_ACTOR, Action, Change, Event, Outcome, StateChange
 from scheduling.models.overrides import Override
 from scheduling.models.pending import PendingGroup
-from scheduling.models.policy import Policy
+from scheduling.models.policy import Policy, Thresholds
+from scheduling.models.policy_diffs import PolicyDiff
 from scheduling.models.reservations import Reservation
 from scheduling.models.resilience import Pool, Survival
 from scheduling.models.samples import UsageSample
@@ -32,10 +33,12 @@ __all__ = [
     "PendingGroup",
     "PeriodicTask",
     "Policy",
+    "PolicyDiff",
     "Pool",
     "Reservation",
     "StateChange",
     "Survival",
+    "Thresholds",
     "UsageSample",
     "Worker",
 ]

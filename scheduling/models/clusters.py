@@ -1,5 +1,5 @@
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
 from django.db import models
@@ -13,6 +13,7 @@ from scheduling.kinds.node import Taint
 from scheduling.models.fields import FastJSONField
 from scheduling.models.overrides import Override
 from scheduling.models.policy import Policy
+from scheduling.rules.groups import NO_GROUP, OBSERVE, Source, allows_more
 from scheduling.rules.losses import LOSS_NOTE, LossMemory
 from scheduling.rules.readiness import Check, State
 from scheduling.rules.taints import TaintClock
@@ -131,7 +132,34 @@ class ClusterQuerySet(models.QuerySet["Cluster"]):
         return self.filter(Q(has_context=True) | is_member, duplicate_of=None)
 
 
-class Cluster(models.Model):
+class GroupedCluster:
+    """What follows from a cluster's group and modes."""
+
+    if TYPE_CHECKING:
+        group: Any
+        mode_sources: Any
+
+    def source_of(self, field: str) -> Source:
+        """A mode that allows writes, and that no group gave, is the cluster's own."""
+        return Source(
+            self.mode_sources.get(field, Source.DEFAULT if getattr(self, field) == OBSERVE else Source.CLUSTER)
+        )
+
+    def set_mode(self, field: str, mode: str, source: Source = Source.DEFAULT) -> None:
+        others = {name: stored for name, stored in self.mode_sources.items() if name != field}
+        setattr(self, field, mode)
+        self.mode_sources = others if source is Source.DEFAULT else others | {field: source.value}
+
+    def awaited_modes(self, policy: Policy) -> dict[str, str]:
+        """The modes of its group that would allow more than it has, and that wait for an admin to confirm them."""
+        return {
+            field: mode
+            for field, mode in policy.groups.get(self.group, NO_GROUP).modes.items()
+            if allows_more(mode, getattr(self, field)) and self.source_of(field) is not Source.CLUSTER
+        }
+
+
+class Cluster(GroupedCluster, models.Model):
     """A real cluster, under the name of its context if it has one, or a second context. It holds no credential."""
 
     name = models.TextField(unique=True)
@@ -142,6 +170,14 @@ class Cluster(models.Model):
     duplicate_of = models.ForeignKey("self", models.SET_NULL, null=True, blank=True, related_name="duplicates")
     notice = models.TextField(blank=True)  # Why we changed its modes ourselves. Cleared when an admin sets them.
 
+    own_labels = FastJSONField(default=dict, db_default={}, blank=True)  # Added by an admin.
+    # `scheduling.groups` keeps these current. All contexts of a cluster have the same labels and group.
+    labels = FastJSONField(default=dict, db_default={}, blank=True)
+    group = models.TextField(blank=True, default="", db_default="")
+    is_new = models.BooleanField(default=False, db_default=False)  # It takes its first group's modes unconfirmed.
+
+    # The modes in force, wherever they come from.
+    mode_sources = FastJSONField(default=dict, db_default={}, blank=True)  # Read it through `source_of`.
     taint_mode = models.TextField(choices=Mode, default=Mode.OBSERVE)
     cleanup_mode = models.TextField(choices=Mode, default=Mode.OBSERVE)
 
@@ -242,12 +278,12 @@ class Cluster(models.Model):
     def taint_due_at(self, policy: Policy) -> datetime | None:
         """When the taint falls due if the cluster stays not ready. Needs `with_status`."""
         counting = self.failing_since and not self.taint_due_since and not self.stale
-        return self.failing_since + policy.taint_after if counting and self.failing_since else None
+        return self.failing_since + policy.of(self).taint_after if counting and self.failing_since else None
 
     def taint_lifts_at(self, policy: Policy) -> datetime | None:
         """When the taint stops being due if the cluster stays well. Needs `with_status`."""
         counting = self.taint_due_since and not self.stale
-        return self.recovering_since + policy.untaint_after if counting and self.recovering_since else None
+        return self.recovering_since + policy.of(self).untaint_after if counting and self.recovering_since else None
 
 
 class Member(models.Model):
@@ -259,6 +295,7 @@ class Member(models.Model):
     name = models.TextField()
     alias = models.TextField(blank=True)
     servers = models.JSONField(default=list)
+    labels = FastJSONField(default=dict, db_default={}, blank=True)
     cluster_uid = models.TextField(blank=True, default="", db_default="")  # As Karmada or OCM records it.
     condition = models.TextField(blank=True)
     message = models.TextField(blank=True)

@@ -41,4 +41,4 @@ class Finding(models.Model):
     def cleanup_due_at(self, policy: Policy) -> datetime | None:
         """Only time in which we could see both pods and claims counts."""
         watched_since = self.cluster.claims_watched_since
-        return max(self.since, watched_since) + policy.cleanup_after if watched_since else None
+        return max(self.since, watched_since) + policy.of(self.cluster).cleanup_after if watched_since else None

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from django.db import transaction
 from django.db.models import Q
 
+from scheduling.groups import assign_groups
 from scheduling.kube.config.kubeconfig import Context
 from scheduling.models import SYSTEM_ACTOR, Change, Cluster, Mode
 from scheduling.polling import identity
@@ -24,7 +25,7 @@ def register(ours: Mapping[str, Context], offered: Collection[str], listed: Coll
         for cluster in leaving:
             identity.detach(cluster, "The cluster's context left the kubeconfig")
         known = {row.name for row in rows}
-        new = [Cluster(name=name, server=ours[name].server) for name in added if name not in known]
+        new = [Cluster(name=name, server=ours[name].server, is_new=True) for name in added if name not in known]
         Cluster.objects.bulk_create(new, ignore_conflicts=True)  # Another worker may be adding them too.
         for name in added:
             if name in known:
@@ -33,6 +34,7 @@ def register(ours: Mapping[str, Context], offered: Collection[str], listed: Coll
             identity.regroup(uid)
         for cluster in leaving:
             identity.mark_removed(cluster.pk, "Its context left the kubeconfig.")
+    assign_groups()
     return True
 
 

@@ -13,13 +13,14 @@ _GOLDEN = 0.6180339887
 def claim_due_polls(policy: Policy, workers: Collection[str], now: datetime) -> list[tuple[int, str]]:
     """Each cluster to poll now, with its owner."""
     owned = Cluster.objects.filter(owner__in=workers).order_by()
-    rows = owned.values_list("pk", "owner", "poll_sent_at", "failing_since", "recovering_since", "taint_due_since")
+    clock = ("failing_since", "recovering_since", "taint_due_since")
+    rows = owned.values_list("pk", "owner", "poll_sent_at", "group", *clock)
     due = {}
-    for pk, owner, sent_at, failing_since, recovering_since, taint_due_since in rows:
+    for pk, owner, sent_at, group, failing_since, recovering_since, taint_due_since in rows:
         if taint_due_since:
-            deadline = recovering_since and recovering_since + policy.untaint_after
+            deadline = recovering_since and recovering_since + policy.for_group(group).untaint_after
         else:
-            deadline = failing_since and failing_since + policy.taint_after
+            deadline = failing_since and failing_since + policy.for_group(group).taint_after
         if (
             sent_at is None
             or _turn(pk, sent_at, policy) != _turn(pk, now, policy)

@@ -15,11 +15,10 @@ from django.utils import timezone
 from scheduling import gate
 from scheduling.models import SYSTEM_ACTOR, Action, Change, Cluster, Mode, NotOwner, Outcome, Override, StateChange
 from scheduling.polling.merging import hand_over, merge
+from scheduling.rules.groups import MODE_FIELDS
 from scheduling.rules.readiness import State
 from scheduling.rules.reasons import Code
 from scheduling.rules.text import first_few
-
-MODES = ("taint_mode", "cleanup_mode")
 
 
 def confirm_identity(cluster_id: int, owner: str, uid: str, server: str) -> None:
@@ -113,11 +112,11 @@ def mark_removed(cluster_id: int, why: str) -> None:
         _mark_gone(member, f"No context leads to its hub, {cluster}, any more.")
 
 
-def fall_back_to_observe(cluster: Cluster, notice: str, fields: tuple[str, ...] = MODES) -> None:
+def fall_back_to_observe(cluster: Cluster, notice: str, fields: tuple[str, ...] = MODE_FIELDS) -> None:
     cluster.notice = notice
     for field in fields:
-        setattr(cluster, field, Mode.OBSERVE)
-    cluster.save(update_fields=["notice", *fields])
+        cluster.set_mode(field, Mode.OBSERVE)
+    cluster.save(update_fields=["notice", "mode_sources", *fields])
     Change.record(actor=SYSTEM_ACTOR, kind="mode", cluster=cluster, summary="Fell back to observe.", reason=notice)
 
 
@@ -163,13 +162,14 @@ def _take_context(cluster: Cluster, context: Cluster) -> None:
     """`cluster` has no context, and `context` is the row of one that leads to it."""
     merge(context, cluster)
     # Permission to act was given for a context's credentials too, so it does not pass to another context.
-    modes = {field: getattr(context, field) for field in MODES}
+    modes = {field: getattr(context, field) for field in MODE_FIELDS}
     notice = context.notice
     if any(getattr(cluster, field) != mode for field, mode in modes.items()):
         summary = ", ".join(f"{field} from {getattr(cluster, field)} to {mode}" for field, mode in modes.items())
         notice = notice or f"It has the modes of the context {context} now. Modes do not pass between contexts."
         Change.record(actor=SYSTEM_ACTOR, kind="mode", cluster=cluster, summary=f"{summary}.", reason=notice)
     taken = {"name": context.name, "server": context.server, "notice": notice, **modes}
+    taken |= {"mode_sources": context.mode_sources, "is_new": False}
     Cluster.objects.filter(pk=cluster.pk).update(has_context=True, removed_at=None, duplicate_of=None, **taken)
     why = f"The context {context} leads to this cluster (the uid of kube-system is the same)."
     _record(cluster, f"Renamed from {cluster} to {context}.", f"{why} {_what_it_keeps(cluster)}")

@@ -74,6 +74,7 @@ def _fields(member: cached.Member) -> dict[str, Any]:
     return {
         "alias": member.alias,
         "servers": list(member.servers),
+        "labels": dict(member.labels),
         "cluster_uid": member.cluster_uid,
         "condition": member.condition,
         "message": member.message,
@@ -179,7 +180,9 @@ def _without_context(
         taken().add(name)
         _stand_ins().filter(name=name).update(taint_mode=Mode.OBSERVE)
     fresh = {"has_context": False, "removed_at": None, "uid": uid}
-    return Match(Cluster.objects.update_or_create(name=name, defaults=fresh)[0].pk)
+    return Match(
+        Cluster.objects.update_or_create(name=name, defaults=fresh, create_defaults=fresh | {"is_new": True})[0].pk
+    )
 
 
 def _stand_ins() -> QuerySet[Cluster]:

@@ -40,6 +40,8 @@ def merge(old: Cluster, heir: Cluster) -> None:
     old.events.update(cluster=heir)
     old.samples.update(cluster=heir)
     _move_pools(old, heir)
+    heir.own_labels, heir.is_new = old.own_labels | heir.own_labels, heir.is_new and old.is_new
+    heir.save(update_fields=["own_labels", "is_new"])
     Cluster.objects.filter(pk=old.pk).delete()
 
 
@@ -67,7 +69,7 @@ def _move_troubles(old: Cluster, heir: Cluster) -> None:
     """A due taint and open alerts."""
     if old.taint_due_since:
         # A row that nobody has polled since an outage must not close a cluster that has recovered from it.
-        recovered = Q(has_context=True, judged_at__gte=F("recovering_since") + Policy.current().untaint_after)
+        recovered = Q(has_context=True, judged_at__gte=F("recovering_since") + Policy.current().of(heir).untaint_after)
         open_row = Cluster.objects.filter(pk=heir.pk, taint_due_since=None)
         if not open_row.filter(recovered).exists():
             open_row.update(taint_due_since=old.taint_due_since)

@@ -9,10 +9,12 @@ from functools import partial
 
 import msgspec
 from django.db import transaction
+from django.db.models import Q
 from django.utils import timezone
 
 from scheduling import gate
 from scheduling.gate.preview import preview_taints
+from scheduling.groups import assign_groups, is_out_of_step
 from scheduling.installed import FINDING_RULES, TAINT_CHECKS
 from scheduling.integrations.hubs.findings import stale_taint
 from scheduling.kinds.common.snapshot import Snapshot
@@ -69,7 +71,7 @@ def run_poll(session: ClusterSession) -> PollResult:
         facts = readiness_inputs.gather(
             cluster, observation, derived, reports, session.waiting, writer.seen_ready, policy, now
         )
-        readiness = judge(facts, min_ready_percent=policy.min_ready_percent, now=now)
+        readiness = judge(facts, min_ready_percent=policy.of(cluster).min_ready_percent, now=now)
         readiness_inputs.store_timers(cluster, facts.timers)
         if derived:
             writer.store_missing_gpus(cluster)
@@ -84,6 +86,13 @@ def run_poll(session: ClusterSession) -> PollResult:
         if derived and derived.pending is None:
             cluster.unread = cluster.unread | {"pending": "explaining them raised an error, which is in the log"}
     session.writer = writer
+
+    # Before the gate acts, since a member's new labels may lower its modes.
+    if related.has_members or observation.members:
+        assign_groups()
+    elif is_out_of_step(cluster, policy, on_hub=related.is_member):
+        first = cluster.duplicate_of_id or cluster.pk
+        assign_groups(Q(pk=first) | Q(duplicate_of=first))
 
     deletable = any(finding.deletable for group in found.values() for finding in group or ())
     if deletable or cluster.access_asked_at or related.has_members or observation.members or related.has_open_actions:

@@ -57,7 +57,7 @@ def gather(
         is_hub=observation.is_hub,
         members_problem=observation.members_problem,
         unread=observation.unread,
-        stalled_after=policy.stalled_after,
+        stalled_after=policy.of(cluster).stalled_after,
     )
     timers = msgspec.convert(cluster.timers, _Timers)
     if derived is None or observation.probe is None:

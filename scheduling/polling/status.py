@@ -35,14 +35,14 @@ def apply_verdict(cluster: Cluster, readiness: Readiness, policy: Policy, now: d
     if readiness.state != cluster.judged_state or cluster.state_since is None:
         _enter(cluster, readiness.state, " ".join(readiness.reasons), now)
 
-    before = cluster.taint_clock
+    before, thresholds = cluster.taint_clock, policy.of(cluster)
     clock = taints.advance(
         before,
         readiness,
         now=now,
         after_gap=after_gap,
-        taint_after=policy.taint_after,
-        untaint_after=policy.untaint_after,
+        taint_after=thresholds.taint_after,
+        untaint_after=thresholds.untaint_after,
     )
     cluster.failing_since, cluster.recovering_since = clock.failing_since, clock.recovering_since
     cluster.taint_due_since = clock.due_since

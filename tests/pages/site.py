@@ -21,7 +21,8 @@ def addresses(cluster):
     )
     arguments = {
         **dict.fromkeys(
-            ("cluster", "delete", "dismiss", "forget", "recalculate", "recalculate_outcome"), (cluster.pk,)
+            ("cluster", "delete", "dismiss", "forget", "recalculate", "recalculate_outcome", "change_labels"),
+            (cluster.pk,),
         ),
         **dict.fromkeys(("event", "action_outcome"), (action.pk,)),
         **dict.fromkeys(("end_override", "override_outcome"), (override.pk,)),

@@ -96,7 +96,7 @@ def test_only_our_entry_changes(before, effect, after):
 @pytest.mark.parametrize("percent", [0, 34, 100])
 def test_our_taints_never_cover_a_hub_in_whatever_order_it_closes_and_opens_members(percent):
     members, pick = [("", f"m{number}") for number in range(6)], random.Random(percent)
-    policy, tainted = Policy(max_tainted_percent=percent), set()
+    policy, tainted = Policy(max_tainted_percent=percent).for_group(""), set()
     for _ in range(500):
         member, closed = pick.choice(members), set(pick.sample(members, pick.randint(0, 6)))
         if not taint_cap(taint_cap_usage(policy, tainted - {member}, closed, 6, for_closed_member=member in closed)):

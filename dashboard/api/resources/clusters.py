@@ -13,6 +13,7 @@ from rest_framework.response import Response
 from dashboard import filters
 from dashboard.accounts.models import Role
 from dashboard.api.base import Resource
+from dashboard.api.bodies import is_sent_back
 from dashboard.api.fields import ClusterNameField, ReasonSerializer, TypedField, amounts, optional_reason
 from dashboard.api.flat import FlatSerializer
 from dashboard.api.schema import example, schema_of
@@ -23,10 +24,10 @@ from dashboard.services.limits import MAX_REASON_LENGTH
 from dashboard.services.losses import dismiss_loss
 from dashboard.services.previews.decisions import describe_delete
 from dashboard.services.previews.overrides import describe_override
-from dashboard.services.settings import change_modes
+from dashboard.services.settings import MODE_CHOICES, change_labels, change_modes
 from dashboard.services.survival import StandingAnswers, standing_answers
 from scheduling.gate.preview import preview_delete
-from scheduling.models import Cluster, Mode, Override, UsageSample
+from scheduling.models import Cluster, Override, Thresholds, UsageSample
 from scheduling.rbac.access import Access
 from scheduling.rules.action_kinds import DELETES
 from scheduling.rules.latency import Latency
@@ -35,6 +36,14 @@ from scheduling.simulator.results import Stranded
 
 MAX_CLUSTERS = 1000
 SPANS = {"hour": timedelta(hours=1), "day": timedelta(days=1), "week": timedelta(days=7), "month": timedelta(days=30)}
+
+
+class PolicyField(TypedField):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(Thresholds, **options)
+
+    def to_representation(self, cluster: Cluster) -> Any:
+        return super().to_representation(self.context["policy"].of(cluster))
 
 
 class ClusterSerializer(FlatSerializer):
@@ -69,6 +78,15 @@ class ClusterSerializer(FlatSerializer):
         allow_null=True,
         help_text="Set on a second context for one cluster.",
     )
+    labels = TypedField(dict[str, str], help_text="Those of its hub's member object, and `own_labels` over them.")
+    own_labels = serializers.DictField(
+        child=serializers.CharField(allow_blank=True), required=False, help_text="The labels that admins have added."
+    )
+    group = serializers.SerializerMethodField(help_text="The first group of the policy that matches it.")
+    policy = PolicyField(
+        source="*", help_text="The thresholds that it is judged by. Only a hub's cap on taints counts."
+    )
+    awaited_modes = serializers.SerializerMethodField(help_text="Modes of its group that an admin has yet to confirm.")
     reason = optional_reason()
 
     drifting = (
@@ -86,9 +104,10 @@ class ClusterSerializer(FlatSerializer):
             *("allocatable", "used", "reserved", "free", "node_count", "ready_node_count", "pending_pods"),
             *("waiting_pods", "missing_gpus", "time_to_schedule", "time_to_start"),
             *("survives_node_loss", "survives_zone_loss"),
+            *("labels", "own_labels", "group", "policy", "awaited_modes"),
             *("finding_count", "server", "detected", "has_context", "duplicate_of", "removed_at", "notice", "reason"),
         )
-        read_only_fields = tuple(set(fields) - {"taint_mode", "cleanup_mode"})
+        read_only_fields = tuple(set(fields) - {"taint_mode", "cleanup_mode", "own_labels"})
 
     def get_taint_due_at(self, cluster: Cluster) -> datetime | None:
         return cluster.taint_due_at(self.context["policy"])
@@ -96,14 +115,22 @@ class ClusterSerializer(FlatSerializer):
     def get_taint_lifts_at(self, cluster: Cluster) -> datetime | None:
         return cluster.taint_lifts_at(self.context["policy"])
 
+    def get_group(self, cluster: Cluster) -> str | None:
+        return cluster.group or None
+
+    def get_awaited_modes(self, cluster: Cluster) -> dict[str, str]:
+        return cluster.awaited_modes(self.context["policy"])
+
     def get_stale(self, cluster: Cluster) -> bool:
         return not cluster.is_seen(self.context["policy"])
 
 
 class ModesSerializer(serializers.Serializer[Any]):
     clusters = serializers.ListField(child=ClusterNameField(), min_length=1, max_length=MAX_CLUSTERS)
-    taint_mode = serializers.ChoiceField(Mode.values, required=False)
-    cleanup_mode = serializers.ChoiceField(Mode.values, required=False)
+    taint_mode = serializers.ChoiceField(
+        MODE_CHOICES, required=False, help_text="With `group`, each follows its group."
+    )
+    cleanup_mode = serializers.ChoiceField(MODE_CHOICES, required=False)
     reason = optional_reason()
 
     def to_internal_value(self, body: Any) -> Any:
@@ -173,9 +200,14 @@ class ClusterViewSet(Resource):
 
     @extend_schema(examples=example(taint_mode="manual", reason="Trying it out"))
     def partial_update(self, request: Request, pk: str) -> Response:
-        """Change the cluster's modes."""
+        """Change the cluster's modes, or its own labels."""
         cluster = self.get_object()
-        self._change_modes([cluster], self.read_body(cluster))
+        body = self.read_body(cluster)
+        if is_sent_back(self.get_serializer(cluster), request.data):  # It must not turn its group's modes into its own.
+            body = {name: value for name, value in body.items() if value != getattr(cluster, name, None)}
+        if "own_labels" in body:
+            change_labels(cluster, body.pop("own_labels"), actor=self.actor, reason=body.get("reason", ""))
+        self._change_modes([cluster], body)
         return Response(self.get_serializer(self.get_object()).data)
 
     def destroy(self, request: Request, pk: str) -> Response:

@@ -118,7 +118,7 @@ class FitQuestionSerializer(serializers.Serializer[Any]):
         required=False,
         allow_empty=False,
         max_length=MAX_PATTERNS,
-        help_text="Names, or patterns such as `prod-*`. By default, every cluster.",
+        help_text="Names, patterns such as `prod-*`, `group:prod` or `label:env=prod`. By default, every cluster.",
     )
     all = serializers.BooleanField(required=False, help_text="The answer's `takes_it` then needs every chosen cluster.")
 

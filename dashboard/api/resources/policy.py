@@ -20,7 +20,7 @@ class PolicySerializer(serializers.ModelSerializer[Policy]):
 
     class Meta:
         model = Policy
-        exclude = ("id",)
+        exclude = ("id", "stored_groups")
 
 
 class PolicyView(Endpoint):

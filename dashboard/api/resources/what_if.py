@@ -39,7 +39,8 @@ class WhatIfQuestionSerializer(serializers.Serializer[Any]):
         required=False,
         allow_empty=False,
         max_length=MAX_PATTERNS,
-        help_text="Lose the whole cluster, and place its workloads on these: names, or patterns such as `prod-*`.",
+        help_text="Lose the whole cluster, and place its workloads on these: names, patterns such as `prod-*`, "
+        "`group:prod` or `label:env=prod`.",
     )
 
     def validate(self, body: dict[str, Any]) -> dict[str, Any]:

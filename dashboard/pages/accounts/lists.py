@@ -13,7 +13,7 @@ from dashboard.pages.lists import ListPage
 class UserFilter(ListFilter):
     searched = ("username",)
 
-    cluster = None
+    cluster = group = label = None
     role = ChoiceFilter(choices=Role.choices, label="Role")
     is_active = BooleanFilter(label="Enabled")
 
@@ -36,7 +36,7 @@ USERS = ListPage(
 class TokenFilter(ListFilter):
     searched = ("name", "prefix")
 
-    cluster = None
+    cluster = group = label = None
     expired = BooleanFilter(method="by_expiry", label="Expired")
 
     def by_expiry(self, rows: QuerySet[Token], name: str, expired: bool) -> QuerySet[Token]:

@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from scheduling.gate.preview import missing_right
-from scheduling.models import Cluster, Member, Mode
+from scheduling.models import Cluster, Member, Mode, Policy
 from scheduling.rules.action_kinds import DELETES, TAINT
+from scheduling.rules.groups import NO_GROUP
 from scheduling.rules.reasons import Objection
 from scheduling.rules.text import first_few
 
@@ -31,6 +32,17 @@ def missing_permissions(cluster: Cluster) -> list[str]:
     if cluster.cleanup_mode != Mode.OBSERVE:
         found.append(missing_right(cluster, *(kind.right for kind in DELETES.values())))
     return [each.message for each in found if each]
+
+
+def describe_following(clusters: Sequence[Cluster], field: str, policy: Policy) -> str:
+    """What each cluster gets if it follows its group. Empty if no group of theirs gives this mode."""
+    names: dict[str | None, list[str]] = {}
+    for each in clusters:
+        names.setdefault(policy.groups.get(each.group, NO_GROUP).modes.get(field), []).append(each.name)
+    if not any(names):
+        return ""
+    parts = [f"{mode or Mode.OBSERVE} for {first_few(some)}" for mode, some in names.items()]
+    return f"Follows the policy, which now gives {'; '.join(parts)}."
 
 
 def mode_warnings(clusters: Sequence[Cluster]) -> Iterator[str]:
