@@ -55,12 +55,13 @@ _COLUMNS = [each.name for each in fields(Assignment)]
 
 def assign_groups(clusters: Q = _EVERY) -> None:
     """Store what has changed. `clusters` must choose all contexts of a cluster together. It locks the policy first."""
-    if all(old == new for old, new in plan_assignments(Policy.current(), clusters)):
+    ids = {old.duplicate_of or old.pk for old, new in plan_assignments(Policy.current(), clusters) if old != new}
+    if not ids:
         return
     with transaction.atomic():
-        policy = Policy.locked()
-        lock_clusters(clusters)
-        for old, new in plan_assignments(policy, clusters):
+        policy, changing = Policy.locked(), contexts_of(*ids)
+        lock_clusters(changing)
+        for old, new in plan_assignments(policy, changing):
             store_assignment(old, new, actor=SYSTEM_ACTOR, reason=_why(new, policy))
 
 
@@ -70,6 +71,11 @@ def is_out_of_step(cluster: Cluster, policy: Policy, *, on_hub: bool) -> bool:
         return True
     group = group_of(policy.groups.values(), [cluster.name], cluster.labels)
     return group.name != cluster.group or (cluster.is_new and bool(cluster.awaited_modes(policy)))
+
+
+def contexts_of(*ids: int) -> Q:
+    """Each id is that of a cluster's first context."""
+    return Q(pk__in=ids) | Q(duplicate_of__in=ids)
 
 
 def lock_clusters(clusters: Q = _EVERY) -> None:

@@ -12,7 +12,7 @@ from django.utils.text import capfirst
 from dashboard.services.actions import request_lift
 from dashboard.services.limits import is_double_click
 from dashboard.services.locking import lock_cluster
-from scheduling.groups import assign_groups, lock_clusters
+from scheduling.groups import assign_groups, contexts_of, lock_clusters
 from scheduling.manifests.validation.names import LABEL_KEY, LABEL_VALUE
 from scheduling.models import Change, Cluster, Event, Member, Mode, Policy
 from scheduling.rules.groups import NO_GROUP, Group, Source, format_labels, source_when_set
@@ -118,8 +118,7 @@ def change_labels(cluster: Cluster, labels: Mapping[str, str], *, actor: str, re
             raise ValidationError({"own_labels": capfirst(problem)})
     with transaction.atomic():
         Policy.locked()
-        first = cluster.duplicate_of_id or cluster.pk
-        contexts = Q(pk=first) | Q(duplicate_of=first)
+        contexts = contexts_of(cluster.duplicate_of_id or cluster.pk)
         lock_clusters(contexts)
         lock_cluster(cluster)
         cluster.refresh_from_db(fields=["own_labels"])

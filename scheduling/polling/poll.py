@@ -9,12 +9,11 @@ from functools import partial
 
 import msgspec
 from django.db import transaction
-from django.db.models import Q
 from django.utils import timezone
 
 from scheduling import gate
 from scheduling.gate.preview import preview_taints
-from scheduling.groups import assign_groups, is_out_of_step
+from scheduling.groups import assign_groups, contexts_of, is_out_of_step
 from scheduling.installed import FINDING_RULES, TAINT_CHECKS
 from scheduling.integrations.hubs.findings import stale_taint
 from scheduling.kinds.common.snapshot import Snapshot
@@ -91,8 +90,7 @@ def run_poll(session: ClusterSession) -> PollResult:
     if related.has_members or observation.members:
         assign_groups()
     elif is_out_of_step(cluster, policy, on_hub=related.is_member):
-        first = cluster.duplicate_of_id or cluster.pk
-        assign_groups(Q(pk=first) | Q(duplicate_of=first))
+        assign_groups(contexts_of(cluster.duplicate_of_id or cluster.pk))
 
     deletable = any(finding.deletable for group in found.values() for finding in group or ())
     if deletable or cluster.access_asked_at or related.has_members or observation.members or related.has_open_actions:
