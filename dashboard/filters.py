@@ -9,6 +9,7 @@ from django import forms
 from django.db.models import Count, F, JSONField, Model, OuterRef, Q, QuerySet, Subquery, TextField, Value
 from django.db.models.functions import Cast, Coalesce, Concat
 from django.http import QueryDict
+from drf_spectacular.utils import extend_schema_field
 
 from dashboard.services.choosing import check_groups, labelled, read_selectors
 from dashboard.services.fleet import waiting_pods
@@ -118,6 +119,7 @@ class _Texts(forms.Field):
         return [value for value in values or () if value]
 
 
+@extend_schema_field(str)
 class GroupFilter(filters.MultipleChoiceFilter):
     """Any of the groups. `field_name` leads to the cluster's id."""
 
@@ -132,6 +134,7 @@ class GroupFilter(filters.MultipleChoiceFilter):
         return rows.filter(**{f"{self.field_name}__in": ids}) if names else rows
 
 
+@extend_schema_field(str)
 class LabelFilter(filters.MultipleChoiceFilter):
     """All of the selectors. `field_name` leads to the cluster's id."""
 

@@ -3,7 +3,7 @@ from typing import Any
 
 from django.db.models import F, QuerySet
 from django.utils import timezone
-from drf_spectacular.utils import extend_schema
+from drf_spectacular.utils import extend_schema, extend_schema_field
 from msgspec import to_builtins
 from rest_framework import serializers, status
 from rest_framework.decorators import action
@@ -36,14 +36,6 @@ from scheduling.simulator.results import Stranded
 
 MAX_CLUSTERS = 1000
 SPANS = {"hour": timedelta(hours=1), "day": timedelta(days=1), "week": timedelta(days=7), "month": timedelta(days=30)}
-
-
-class PolicyField(TypedField):
-    def __init__(self, **options: Any) -> None:
-        super().__init__(Thresholds, **options)
-
-    def to_representation(self, cluster: Cluster) -> Any:
-        return super().to_representation(self.context["policy"].of(cluster))
 
 
 class ClusterSerializer(FlatSerializer):
@@ -83,8 +75,8 @@ class ClusterSerializer(FlatSerializer):
         child=serializers.CharField(allow_blank=True), required=False, help_text="The labels that admins have added."
     )
     group = serializers.SerializerMethodField(help_text="The first group of the policy that matches it.")
-    policy = PolicyField(
-        source="*", help_text="The thresholds that it is judged by. Only a hub's cap on taints counts."
+    policy = serializers.SerializerMethodField(
+        help_text="The thresholds that it is judged by. Only a hub's cap on taints counts."
     )
     awaited_modes = serializers.SerializerMethodField(help_text="Modes of its group that an admin has yet to confirm.")
     reason = optional_reason()
@@ -117,6 +109,10 @@ class ClusterSerializer(FlatSerializer):
 
     def get_group(self, cluster: Cluster) -> str | None:
         return cluster.group or None
+
+    @extend_schema_field(schema_of(Thresholds))
+    def get_policy(self, cluster: Cluster) -> Any:
+        return to_builtins(self.context["policy"].of(cluster))
 
     def get_awaited_modes(self, cluster: Cluster) -> dict[str, str]:
         return cluster.awaited_modes(self.context["policy"])
