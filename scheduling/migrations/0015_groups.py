@@ -6,7 +6,9 @@ class Migration(migrations.Migration):
     dependencies = [("scheduling", "0014_pools_and_survival")]
 
     operations = [
-        migrations.AddField("policy", "stored_groups", models.JSONField(blank=True, db_default=[], default=list, editable=False)),
+        migrations.AddField(
+            "policy", "stored_groups", models.JSONField(blank=True, db_default=[], default=list, editable=False)
+        ),
         migrations.AddField("member", "labels", models.JSONField(blank=True, db_default={}, default=dict)),
         migrations.AddField("cluster", "own_labels", models.JSONField(blank=True, db_default={}, default=dict)),
         migrations.AddField("cluster", "labels", models.JSONField(blank=True, db_default={}, default=dict)),
