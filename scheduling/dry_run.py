@@ -54,6 +54,8 @@ def with_dry_runs(context: Context, cluster_usage: ClusterUsage, manifest: Manif
             new_account = f"{pod_set.namespace}/{pod_set.spec.service_account_name}" in new_accounts
             if (namespaces := before.of(NAMESPACES)) and pod_set.namespace not in namespaces:
                 result = DryRun("no_namespace")
+            elif pod_set.operated and pod_set.operated.watched not in before.served:
+                result = DryRun("failed", f"it does not serve {pod_set.kind}")
             elif problem:  # Another try would only wait as long again.
                 result = DryRun("failed", problem)
             else:
@@ -71,7 +73,7 @@ def with_dry_runs(context: Context, cluster_usage: ClusterUsage, manifest: Manif
 def _ask(client: Client, pod_set: PodSet, item: ManifestObject, *, new_account: bool) -> tuple[PodSet, DryRun]:
     template = template_of(item)
     try:
-        if item.kind != "Pod" and item.built_in:
+        if item.kind != "Pod" and (item.built_in or (item.part and item.part.role is item.part.reading.roles[0])):
             _create_workload(client, item)
         stored = parsed(_create(client, "/api/v1", "pods", _pod(item, template, new_account=new_account)), PodSchema)
     except Refused as error:
@@ -86,10 +88,10 @@ def _create(client: Client, prefix: str, plural: str, body: dict[str, Any]) -> b
 
 def _create_workload(client: Client, item: ManifestObject) -> None:
     metadata = _metadata(item.field, item.namespace, "name", "generateName")
-    body = {"apiVersion": item.field["apiVersion"].value, "kind": item.kind, "spec": item.field["spec"].value}
-    prefix = f"/apis/{item.group}/v1" if item.group else "/api/v1"
+    body = {key: item.field[key].value for key in ("apiVersion", "kind", "spec")}
+    prefix = f"/apis/{body['apiVersion']}" if item.group else "/api/v1"
     try:
-        _create(client, prefix, f"{item.kind.lower()}s", body | {"metadata": metadata})
+        _create(client, prefix, f"{body['kind'].lower()}s", body | {"metadata": metadata})
     except Refused as error:
         # Both come after the rest of admission, and mean little for a workload that is only updated.
         if error.status != 409 and not _is_over_quota(_message(error)):
@@ -101,8 +103,10 @@ def _pod(item: ManifestObject, template: Field, *, new_account: bool) -> dict[st
     spec = dict(template["spec"].mapping())
     if new_account:  # It does not exist yet.
         spec |= {"serviceAccountName": "default", "serviceAccount": "default"}
+    claims = list(item.part.role.claims) if item.part else []
     if item.kind == "StatefulSet":
         claims = [each["metadata"]["name"].value for each in item.field["spec"]["volumeClaimTemplates"]]
+    if claims:
         volumes = [each.value for each in template["spec"]["volumes"] if each["name"].value not in claims]
         spec["volumes"] = volumes + [{"name": name, "persistentVolumeClaim": {"claimName": name}} for name in claims]
     metadata = _metadata(template, item.namespace) | {"generateName": f"{item.name[:50].rstrip('.-')}-"}

@@ -10,10 +10,11 @@ from scheduling.kinds import CORE_KINDS
 from scheduling.kinds.common.kind import Kind
 from scheduling.kinds.controller import CONTROLLER_KINDS
 from scheduling.kinds.event import CREATE_FAILURES, START_FAILURES
+from scheduling.manifests.operators import OPERATED_KINDS
 from scheduling.rules.findings import CORE_FINDING_RULES
 from scheduling.simulator.results import Stage
 
-WATCHED_KINDS = (*CORE_KINDS, *(kind for each in INTEGRATIONS for kind in each.kinds))
+WATCHED_KINDS = (*CORE_KINDS, *OPERATED_KINDS, *(kind for each in INTEGRATIONS for kind in each.kinds))
 HUB_TYPES = {each.hub.name: each.hub for each in INTEGRATIONS if each.hub}
 MEMBER_KINDS = {name: hub.members for name, hub in HUB_TYPES.items()}
 TAINT_CHECKS = {each.name: each.taint_check for each in INTEGRATIONS if each.taint_check}  # By type of hub.

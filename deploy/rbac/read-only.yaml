@@ -39,6 +39,11 @@ rules:
   - {apiGroups: [cluster.karmada.io], resources: [clusters], verbs: [get, list, watch]}
   - {apiGroups: [cluster.open-cluster-management.io], resources: [managedclusters], verbs: [get, list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+  - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [list, watch]}
+  - {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [list, watch]}
+  - {apiGroups: [ray.io], resources: [rayclusters, rayjobs, rayservices], verbs: [list, watch]}
+  - {apiGroups: [kubeflow.org], resources: [pytorchjobs, mpijobs], verbs: [list, watch]}
+  - {apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [list, watch]}
   - {apiGroups: [karpenter.sh], resources: [nodepools], verbs: [list, watch]}
   - {apiGroups: [apps.clusternet.io], resources: [subscriptions], verbs: [list, watch]}
   - {apiGroups: [work.karmada.io], resources: [resourcebindings, clusterresourcebindings], verbs: [list, watch]}

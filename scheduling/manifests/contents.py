@@ -1,10 +1,13 @@
 """The objects in a manifest, and which of them make pods."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 from scheduling.kinds.pod import Owner
 from scheduling.manifests.documents import Field, ManifestError
+from scheduling.manifests.operators import OPERATORS
+from scheduling.manifests.operators.base import Operator, Reading, Role
 from scheduling.manifests.parsing import MAX_VALUES, Parsed
 from scheduling.manifests.skipped import MAX_NAMED, Titles, has_containers, seems_to_make_pods
 from scheduling.simulator.request import APPLIED_KINDS
@@ -31,12 +34,22 @@ _DECISIVE = ("kind", "spec", "replicas", "containers", "resources", "requests", 
 
 
 @dataclass(frozen=True, slots=True)
+class Part:
+    """One role of an operator's workload."""
+
+    operator: Operator
+    reading: Reading
+    role: Role
+
+
+@dataclass(frozen=True, slots=True)
 class ManifestObject:
     field: Field
     kind: str
     namespace: str
     name: str
     referenced_template: Field | None = None  # The pod template of a Rollout that has none of its own.
+    part: Part | None = None
 
     @property
     def title(self) -> str:
@@ -50,6 +63,10 @@ class ManifestObject:
     def built_in(self) -> bool:
         """A custom resource may have the name of a built-in kind."""
         return "." not in self.group or self.group in _BUILT_IN_GROUPS
+
+    @property
+    def operator(self) -> Operator | None:
+        return OPERATORS.get((self.field["apiVersion"].read(str, ""), self.field["kind"].value))
 
     @property
     def placeholder(self) -> str:
@@ -94,7 +111,9 @@ class Contents:
             return
         if len(self.kinds) < MAX_NAMED:
             self.kinds.add(item.kind[:40])
-        if _is_workload(item):
+        if operator := item.operator:
+            self._take_workload(replace(item, kind=operator.title), parsed)
+        elif _is_workload(item):
             self._take_workload(item, parsed)
         elif item.kind in _SUPPORTING and item.built_in:
             self._supporting_values += parsed.size
@@ -114,12 +133,14 @@ class Contents:
             body = {key: value for key, value in item.field.value.items() if key not in ("metadata", "status")}
             (self.left_out if parsed.excess or seems_to_make_pods(body) else self._listed).add(item.title)
 
-    def workloads(self) -> list[ManifestObject]:
-        """Those to place. Call it once, when all objects are in."""
+    def workloads(self, min_replicas: Mapping[tuple[str, str], int]) -> list[ManifestObject]:
+        """Those to place, with one for each role of an operator's. Call it once, when all objects are in."""
         items = list(self._workloads.values())
         deployments = {(each.namespace, each.title): each for each in items if each.kind == "Deployment"}
         items = [_with_referenced_template(each, deployments) for each in items]
         present = {(each.namespace, each.title) for each in items if _has_template(each)}
+        # Owner references name an operator's workload by its real kind.
+        present |= {(each.namespace, f"{each.operator.kind}/{each.name}") for each in items if each.operator}
         chosen = []
         for each in items:
             owner = each.controller
@@ -127,7 +148,10 @@ class Contents:
                 self.left_out.add(each.title)
             # As `kubectl get all` saves them: a controller stands for what it made.
             elif not owner or (each.namespace, f"{owner.kind}/{owner.name}") not in present:
-                chosen.append(each)
+                parts = _parts(each, min_replicas.get((each.namespace, each.title), 0))
+                if not parts:
+                    self.left_out.add(each.title)
+                chosen += parts
         return chosen
 
     def _take_workload(self, item: ManifestObject, parsed: Parsed) -> None:
@@ -188,6 +212,14 @@ def _check_size(parsed: Parsed, values: int, limit: int, what: str) -> None:
 
 def _is_workload(item: ManifestObject) -> bool:
     return item.group == "argoproj.io" if item.kind == "Rollout" else item.kind in KINDS and item.built_in
+
+
+def _parts(item: ManifestObject, min_replicas: int) -> list[ManifestObject]:
+    if (operator := item.operator) is None:
+        return [item]
+    reading = Reading(item.field, item.name, item.title, min_replicas)
+    operator.read(reading)
+    return [replace(item, part=Part(operator, reading, role)) for role in reading.roles]
 
 
 def _has_template(item: ManifestObject) -> bool:

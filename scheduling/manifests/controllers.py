@@ -7,7 +7,7 @@ from scheduling.kinds.common.podspec import Labels, LabelSelector
 from scheduling.kinds.common.revision import IMMUTABLE_FIELDS, Revision, RevisionSchema, read_revision
 from scheduling.kinds.pod import Owner
 from scheduling.manifests.contents import ManifestObject, title_in
-from scheduling.manifests.documents import Field
+from scheduling.manifests.documents import Field, count, parallel_pods
 from scheduling.simulator.podset import PodSet, UpdateStrategy
 
 
@@ -44,8 +44,7 @@ def replicas(kind: str, spec: Field) -> int:
         case "DaemonSet":
             return 0  # Each cluster has its own number.
         case "Job" | "CronJob":
-            parallelism = count(spec["parallelism"], 1)
-            return min(parallelism, count(spec["completions"], parallelism))
+            return parallel_pods(spec)
     return count(spec["replicas"], 1)
 
 
@@ -88,13 +87,6 @@ def revision(item: ManifestObject) -> Revision | None:
 
 def _number_or_share(field: Field, default: int | str) -> int | str:
     return field.value if field else default
-
-
-def count(field: Field, default: int) -> int:
-    number = field.read(int, default)
-    if not 0 <= number < 2**31:
-        raise field.error("this must not be negative." if number < 0 else "this is far above the limit.")
-    return number
 
 
 def autoscaled(items: list[ManifestObject]) -> dict[tuple[str, str], int]:

@@ -93,6 +93,18 @@ class Field:
         return field
 
 
+def count(field: Field, default: int) -> int:
+    number = field.read(int, default)
+    if not 0 <= number < 2**31:
+        raise field.error("this must not be negative." if number < 0 else "this is far above the limit.")
+    return number
+
+
+def parallel_pods(job_spec: Field) -> int:
+    parallelism = count(job_spec["parallelism"], 1)
+    return min(parallelism, count(job_spec["completions"], parallelism))
+
+
 def _reworded(problem: str) -> str:
     """msgspec's complaint, in the words of someone who writes YAML."""
     if found := re.fullmatch(r"Expected `([^`]+)`, got `(\w+)`", problem):

@@ -9,7 +9,8 @@ from scheduling.kinds.common.quantities import rounded_up
 from scheduling.kinds.common.requests import pod_requests
 from scheduling.manifests import controllers
 from scheduling.manifests.contents import ManifestObject
-from scheduling.manifests.documents import Field
+from scheduling.manifests.documents import Field, count
+from scheduling.manifests.operated import as_operated
 from scheduling.manifests.pods import bound_directly, read_spec, with_daemon_tolerations
 from scheduling.manifests.templates import read_template, template_of
 from scheduling.manifests.validation import quantity
@@ -46,6 +47,8 @@ class BundledStorage:
 
 def read_pod_set(item: ManifestObject, storage: BundledStorage) -> PodSet:
     outer = item.field["spec"]["jobTemplate"]["spec"] if item.kind == "CronJob" else item.field["spec"]
+    if item.part:  # Its own fields are not those of a built-in controller.
+        outer = outer.with_value(None)
     template = template_of(item)
     labels = controllers.added_labels(item) | template["metadata"]["labels"].read(Labels, {})
     spec = read_spec(template["spec"])
@@ -69,7 +72,7 @@ def read_pod_set(item: ManifestObject, storage: BundledStorage) -> PodSet:
         notes.append(
             f"{item.title} asks for under 1 Mi of memory. A bare number is bytes, and m is a thousandth of one."
         )
-    return PodSet(
+    pod_set = PodSet(
         kind=item.kind,
         namespace=item.namespace,
         name=item.name,
@@ -79,7 +82,7 @@ def read_pod_set(item: ManifestObject, storage: BundledStorage) -> PodSet:
         strategy=controllers.update_strategy(item.kind, outer),
         per_node=per_node,
         skips_scheduler=skips_scheduler,
-        first_ordinal=controllers.count(outer["ordinals"]["start"], 0),
+        first_ordinal=count(outer["ordinals"]["start"], 0),
         labels=labels,
         owner=controllers.pod_owner(item),
         pod_name=item.name if item.kind == "Pod" else "",
@@ -89,10 +92,11 @@ def read_pod_set(item: ManifestObject, storage: BundledStorage) -> PodSet:
         new_claims=new_claims,
         rival_claims=storage.rivals(item.namespace, new_claims),
         notes=tuple(notes),
-        completions=controllers.count(outer["completions"], 0) if outer["completions"] else None,
+        completions=count(outer["completions"], 0) if outer["completions"] else None,
         revision=controllers.revision(item),
         unknown=tuple(_unknowns(item)),
     )
+    return as_operated(pod_set, item, item.part) if item.part else pod_set
 
 
 def _with_claims(

@@ -19,6 +19,8 @@ _POD_GROUP_ANNOTATIONS = ("scheduling.k8s.io/group-name", "gang.scheduling.koord
 
 def template_of(item: ManifestObject) -> Field:
     """The metadata and spec of a workload's pods."""
+    if item.part:
+        return item.part.role.template
     spec = item.field["spec"]["jobTemplate"]["spec"] if item.kind == "CronJob" else item.field["spec"]
     return item.field if item.kind == "Pod" else item.referenced_template or spec["template"]
 

@@ -45,21 +45,23 @@ def read_manifest(sources: Iterable[Source], *, namespace: str = "", on_top: boo
     parser = Parser(contents.take, is_plainly_a_workload)
     for source in sources:
         parser.parse(source)
-    chosen, supporting = contents.workloads(), contents.supporting
+    supporting = contents.supporting
+    floors = controllers.autoscaled(supporting)
+    chosen = contents.workloads(floors)
     if not chosen:
         raise _no_workload(contents)
     if len(chosen) > MAX_WORKLOADS:
         raise chosen[MAX_WORKLOADS].field.error(f"there are more workloads than the limit of {MAX_WORKLOADS}.")
 
     storage = BundledStorage(supporting)
-    floors = controllers.autoscaled(supporting)
     pod_sets: list[PodSet] = []
     for each in chosen:
         objections = check_workload(each)
-        pod_sets.append(controllers.scaled_up(replace(read_pod_set(each, storage), objections=objections), floors))
+        pod_set = read_pod_set(each, storage)
+        pod_sets.append(controllers.scaled_up(replace(pod_set, objections=objections + pod_set.objections), floors))
         _check_limits(pod_sets, each.field["spec"])
     notes = [*pod_sets[0].notes, *contents.notes()]
-    if namespace and (elsewhere := [each.title for each in chosen if each.namespace != namespace]):
+    if namespace and (elsewhere := list({each.title: 0 for each in chosen if each.namespace != namespace})):
         notes.append(
             f"Not put into {namespace}, since the manifest names another namespace: {join_and(elsewhere, 5)}. "
             "Helm takes that, but `kubectl apply -n` does not."

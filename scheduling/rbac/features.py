@@ -21,6 +21,7 @@ from scheduling.kinds.pod import PODS
 from scheduling.kinds.stateful_set import STATEFULSETS
 from scheduling.kinds.storage_class import STORAGE_CLASSES
 from scheduling.kinds.webhook_configuration import WEBHOOK_KINDS
+from scheduling.manifests.operators import OPERATED_KINDS
 
 _PROBE = (Permission("get", "/readyz"), Permission("get", "/apis"))
 _POD_CHECKS = PODS.rule("get") + CLAIMS.rule("get") + STATEFULSETS.rule("get") + VOLUMES.rule("list")
@@ -57,7 +58,7 @@ def _of_hub(hub: HubType) -> tuple[Feature, Feature]:
 def _of_other_kinds(listed: Collection[Feature]) -> Iterator[Feature]:
     """A watched kind that no listed feature reads is a feature of its own, so that the read-only role covers it."""
     covered = {permission for each in listed if each.role is Role.READ_ONLY for permission in each.permissions}
-    by_key: dict[str, Kind[Any]] = {kind.name: kind for kind in CORE_KINDS}
+    by_key: dict[str, Kind[Any]] = {kind.name: kind for kind in (*CORE_KINDS, *OPERATED_KINDS)}
     by_key |= {f"{each.name}-{kind.name}": kind for each in INTEGRATIONS for kind in each.kinds}
     for key, kind in by_key.items():
         if not covered.issuperset(kind.read_rule):

@@ -10,7 +10,7 @@ from scheduling.simulator.queries.fit import fit
 from tests.fit.builders import REQUIRED, cluster_usage, deployment, request
 from tests.rules.builders import read, stored
 
-_KINDS = {kind.plural: kind for kind in WATCHED_KINDS}
+_KINDS = {kind.plural: kind for kind in reversed(WATCHED_KINDS)}  # Of two with one plural, the built-in one.
 
 
 def workload(kind="Deployment", replicas=3, *, image="app:1", env=None, spec=None, **pod_spec):

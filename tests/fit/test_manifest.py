@@ -139,7 +139,7 @@ def test_a_controller_stands_for_what_it_made(build):
 
 def test_what_is_left_out_is_named():
     test = make.pod("probe", annotations={"helm.sh/hook": "test"})
-    foreign = job() | {"apiVersion": "batch.volcano.sh/v1alpha1"}
+    foreign = job() | {"apiVersion": "batch.example.com/v1"}
 
     (web,) = workloads(daemon_set() | {"apiVersion": "apps.kruise.io/v1alpha1"}, test, deployment(), foreign)
 

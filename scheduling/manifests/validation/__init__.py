@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 
-from scheduling.manifests.contents import ManifestObject
+from scheduling.manifests.contents import ManifestObject, Part
 from scheduling.manifests.documents import Field
 from scheduling.manifests.templates import template_of
 from scheduling.manifests.validation.containers import refused_by_older_releases
@@ -34,6 +34,8 @@ _NAME_FORMS = {
 def check_workload(item: ManifestObject) -> tuple[Objection, ...]:
     """Raises `ManifestError`. Returns what only some clusters refuse, or what keeps its pods from being made."""
     field, kind = item.field, item.kind
+    if item.part:
+        return _check_role(item, item.part)
     if field["apiVersion"].value != _API_VERSIONS[kind]:
         raise field["apiVersion"].error(f"Kubernetes serves a {kind} only as {_API_VERSIONS[kind]}.")
     newer: list[tuple[Field, int]] = []
@@ -63,6 +65,23 @@ def check_workload(item: ManifestObject) -> tuple[Objection, ...]:
     return (*_gets_no_pods(item, template["spec"]), *_newer_fields(newer))
 
 
+def _check_role(item: ManifestObject, part: Part) -> tuple[Objection, ...]:
+    """A template that cannot make pods is an error, though the API server may store it in a custom resource."""
+    metadata, template = item.field["metadata"], part.role.template
+    newer: list[tuple[Field, int]] = []
+    check_fields(
+        item.field, {"apiVersion": str, "kind": str, "metadata": METADATA, "spec": dict, "status": dict}, newer
+    )
+    check_fields(template, TEMPLATE, newer)
+    _check_identity(item.kind, metadata)
+    replace(DNS_LABEL, longest=part.operator.longest_name).check(metadata["name"])
+    check_metadata(template["metadata"])
+    check_pod(template["spec"], part.role.claims)
+    for container in (*template["spec"]["containers"], *template["spec"]["initContainers"]):
+        newer += refused_by_older_releases(container)
+    return (*_gets_no_pods(item, template["spec"]), *_newer_fields(newer))
+
+
 def _check_identity(kind: str, metadata: Field) -> None:
     if prefix := not metadata["name"].value and metadata["generateName"].value:
         DNS_SUBDOMAIN.check(metadata["generateName"], f"{prefix}x")
@@ -78,7 +97,7 @@ def _gets_no_pods(item: ManifestObject, spec: Field) -> Iterator[Objection]:
         if item.kind == "Pod":
             raise field.error(cause)
         yield Objection(f"The API server takes {item.title}, but will refuse its pods. {field.error(cause)}")
-    if item.kind == "Job" and item.field["spec"]["suspend"].value:
+    if item.part.reading.suspended if item.part else item.kind == "Job" and item.field["spec"]["suspend"].value:
         yield Objection(f"{item.title} is suspended, and gets no pods until it is resumed.")
     if item.kind == "StatefulSet" and len(item.name) > _LONGEST_WITH_SUFFIX:
         cause = f"with over {_LONGEST_WITH_SUFFIX} characters in its name, a label of its pods is likely to be too long"
