@@ -68,6 +68,7 @@ def _decode_node(item: CSINodeSchema) -> CSINode:
 class CSIDriverSpec(Shape, frozen=True):
     attach_required: bool = True
     storage_capacity: bool = False
+    prevent_pod_scheduling_if_missing: bool = False
 
 
 class CSIDriverSchema(Object, frozen=True):
@@ -78,11 +79,17 @@ class CSIDriver(Cached, frozen=True, kw_only=True):
     name: str
     attaches: bool = True
     publishes_capacity: bool = False
+    must_be_installed: bool = False  # On a node, before a newer scheduler puts a pod with its volumes there.
 
 
 def _decode_driver(item: CSIDriverSchema) -> CSIDriver:
     spec = item.spec
-    return CSIDriver(name=item.metadata.name, attaches=spec.attach_required, publishes_capacity=spec.storage_capacity)
+    return CSIDriver(
+        name=item.metadata.name,
+        attaches=spec.attach_required,
+        publishes_capacity=spec.storage_capacity,
+        must_be_installed=spec.prevent_pod_scheduling_if_missing,
+    )
 
 
 class StorageCapacitySchema(Object, frozen=True):

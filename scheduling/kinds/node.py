@@ -31,6 +31,7 @@ class NodeStatus(Status, frozen=True):
     allocatable: Quantities = {}
     capacity: Quantities = {}
     volumes_attached: tuple[Named, ...] = ()
+    declared_features: tuple[str, ...] = ()
 
 
 class _Annotations(Annotations, frozen=True):
@@ -58,6 +59,7 @@ class Node(Cached, frozen=True, kw_only=True):
     allocatable: Amounts = {}
     gpu_capacity: int = 0  # Includes the GPUs that are unhealthy, and so not allocatable.
     attached_volumes: Amounts = {}  # How many of each CSI driver.
+    declared_features: tuple[str, ...] = ()
     reservation: str = ""  # The annotation that sets room aside for its own processes, unparsed.
     conditions: dict[str, str] = {}  # Type to "True", "False" or "Unknown".
 
@@ -88,6 +90,7 @@ def _decode(item: NodeSchema) -> Node:
         allocatable=shared_amounts(tuple(amounts(item.status.allocatable).items())),
         gpu_capacity=sum(amounts({name: n for name, n in item.status.capacity.items() if is_gpu(name)}).values()),
         attached_volumes=_count_by_driver(item.status.volumes_attached),
+        declared_features=tuple(map(intern, item.status.declared_features)),
         reservation=intern(item.metadata.annotations.node_reservation),
         conditions={intern(each.type): intern(each.status) for each in item.status.conditions},
     )

@@ -1,7 +1,7 @@
 """Pod. Replicas share their decoded labels, spec and requests, which keeps reading fast and the cache small."""
 
 from datetime import datetime
-from functools import lru_cache
+from functools import lru_cache, partial
 from sys import intern
 from typing import TypeVar
 
@@ -23,7 +23,7 @@ from scheduling.kinds.common.podspec import (
     is_pinned_to,
 )
 from scheduling.kinds.common.quantities import Amounts
-from scheduling.kinds.common.requests import exact_requests, pod_requests
+from scheduling.kinds.common.requests import TOTALS_SINCE, exact_requests, is_as_specified, pod_requests
 
 
 class PodSchema(Object, frozen=True):
@@ -56,6 +56,7 @@ class Pod(Cached, frozen=True, kw_only=True):
     labels: Labels = {}
     owner: Owner | None = None  # Its controller.
     requests: Amounts = {}  # With its `pods` slot.
+    requests_by_totals: Amounts | None = None  # What a newer scheduler counts, if that differs. See `as_counted_by`.
     exact_requests: dict[str, int] = {}  # In billionths, without resize status, as a reservation is charged.
     # Without `node_name`, `volumes` and limits. A bound pod keeps its containers only if they use host ports.
     spec: PodSpec = PodSpec()
@@ -102,8 +103,15 @@ def decoded_as_not_ready(item: object) -> bool:
     return type(item) is Pod and type(item.milestones) is NotReady
 
 
+def as_counted_by(minor: int, pods: dict[str, Pod]) -> dict[str, Pod]:
+    """Those of the pods whose requests this minor version counts otherwise, with its figures."""
+    if minor < TOTALS_SINCE:
+        return {}
+    return {key: replace(pod, requests=pod.requests_by_totals) for key, pod in pods.items() if pod.requests_by_totals}
+
+
 _encode = msgspec.msgpack.Encoder().encode
-_decode_needs = msgspec.msgpack.Decoder(tuple[PodSpec, tuple[ContainerStatus, ...], bool]).decode
+_decode_needs = msgspec.msgpack.Decoder(tuple[PodSpec, tuple[ContainerStatus, ...], bool, ContainerStatus]).decode
 _decode_spec = msgspec.msgpack.Decoder(PodSpec).decode
 _Resourced = TypeVar("_Resourced", PodSpec, Container)
 
@@ -117,12 +125,15 @@ def _owner(references: tuple[OwnerReference, ...]) -> Owner | None:
 
 
 @lru_cache(SHARED_CACHE_SIZE)
-def _needs(encoded: bytes, bound: bool) -> tuple[PodSpec, bytes, Amounts, Amounts]:
-    """The spec to keep, its resources, requests and exact requests. Structs that hold dicts cannot be cache keys."""
-    spec, statuses, infeasible = _decode_needs(encoded)
-    requests = pod_requests(spec, statuses, resize_infeasible=infeasible)
+def _needs(encoded: bytes, bound: bool) -> tuple[PodSpec, bytes, Amounts, Amounts | None, Amounts]:
+    """The spec to keep, its resources, and its requests in three forms. Structs that hold dicts cannot be keys."""
+    spec, statuses, infeasible, own = _decode_needs(encoded)
+    count = partial(pod_requests, spec, statuses, resize_infeasible=infeasible, pod_status=own)
+    requests = count()
+    settled = not (infeasible or own.resources) and is_as_specified(spec, statuses)
+    by_totals = None if settled or (newer := count(by_totals=True)) == requests else newer
     exact = shared_amounts(tuple(exact_requests(spec).items()))
-    return _to_keep(spec, bound), pack_resources(spec), shared_amounts(tuple(requests.items())), exact
+    return _to_keep(spec, bound), pack_resources(spec), shared_amounts(tuple(requests.items())), by_totals, exact
 
 
 def pack_resources(spec: PodSpec) -> bytes:
@@ -197,7 +208,8 @@ def _decode(item: PodSchema) -> Pod | None:
         ContainerStatus(each.name, each.resources, each.allocated_resources)
         for each in status.container_statuses + status.init_container_statuses
     ]
-    kept, packed_resources, requests, exact = _needs(_encode((common, statuses, infeasible)), bool(spec.node_name))
+    needs = _encode((common, statuses, infeasible, ContainerStatus("", status.resources, status.allocated_resources)))
+    kept, packed_resources, requests, by_totals, exact = _needs(needs, bool(spec.node_name))
     return Pod(
         namespace=intern(metadata.namespace),
         name=metadata.name,
@@ -207,6 +219,7 @@ def _decode(item: PodSchema) -> Pod | None:
         labels=labels_of(metadata),
         owner=_owner(metadata.owner_references),
         requests=requests,
+        requests_by_totals=by_totals,
         exact_requests=exact,
         spec=kept,
         packed_resources=packed_resources,

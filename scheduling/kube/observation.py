@@ -14,6 +14,7 @@ from scheduling.kube.on_demand import is_needed, narrowed
 from scheduling.kube.probe import ProbeResult
 from scheduling.kube.reflector import Reflector
 from scheduling.rules.timers import lease_limit
+from scheduling.simulator.caveats import minor_version
 
 T = TypeVar("T")
 
@@ -49,7 +50,12 @@ class Observation:
 def assemble(probe: ProbeResult, reflectors: Mapping[str, Reflector]) -> Observation:
     discovery = probe.discovery
     problems = {name: problem for name, reflector in reflectors.items() if (problem := reflector.problem)}
-    fresh = {name: reflector.store.contents() for name, reflector in reflectors.items() if name not in problems}
+    minor = minor_version(discovery.version) or 0
+    fresh = {
+        name: reflector.store.contents(minor if name == PODS.name else 0)
+        for name, reflector in reflectors.items()
+        if name not in problems
+    }
     objects: dict[str, Any] = {}
     for kind in WATCHED_KINDS:
         if kind.selected_by and not _is_current(kind, reflectors):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from scheduling.kinds.common.meta import Unreadable
-from scheduling.kinds.pod import decoded_as_not_ready
+from scheduling.kinds.pod import as_counted_by, decoded_as_not_ready
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +29,7 @@ class Store:
         self._unreadable: dict[str, Unreadable] = {}
         self._stuck: dict[str, float] = {}  # Since when, on the monotonic clock. The earliest come first.
         self._contents: Contents | None = None
+        self._minor = 0
         self._not_ready: set[str] = set()  # Of pods. It is kept apart, so that probes leave `contents` as it is.
 
     @property
@@ -81,9 +82,13 @@ class Store:
             if item is not None:
                 (self._unreadable if isinstance(item, Unreadable) else self._objects)[key] = item
 
-    def contents(self) -> Contents:
-        """A copy that no thread changes. It is the same object for as long as nothing that matters has changed."""
+    def contents(self, minor: int = 0) -> Contents:
+        """A copy that no thread changes. It is the same object for as long as nothing that matters has changed.
+
+        For pods, give the server's minor version, which decides how their requests are counted.
+        """
         with self._lock:
-            if self._contents is None:
-                self._contents = Contents(self._objects.copy(), tuple(self._unreadable.values()))
+            if self._contents is None or minor != self._minor:
+                objects = self._objects | as_counted_by(minor, self._objects)
+                self._contents, self._minor = Contents(objects, tuple(self._unreadable.values())), minor
             return self._contents

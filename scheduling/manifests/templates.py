@@ -29,7 +29,11 @@ def read_template(item: ManifestObject, template: Field) -> Template:
     annotations = template["metadata"]["annotations"]
     claims = item.field["spec"]["volumeClaimTemplates"] if item.kind == "StatefulSet" else ()
     replaced = [each["metadata"]["name"].read(str, "") for each in claims]
+    containers = (*template["spec"]["containers"], *template["spec"]["initContainers"])
     return Template(
+        has_bind_mount_options=any(
+            each["bindMountOptions"].value for one in containers for each in one["volumeMounts"]
+        ),
         violations=violations(template.read(SecuredTemplate, SecuredTemplate()), replaced),
         states_priority=bool(template["spec"]["priority"]),
         workload_labels=item.field["metadata"]["labels"].read(Labels, {}),

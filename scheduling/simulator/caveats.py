@@ -8,6 +8,7 @@ from typing import Any
 from scheduling.kinds.common.kind import Kind
 from scheduling.kinds.common.snapshot import Snapshot
 from scheduling.rules.text import first_few, join_and, pluralize
+from scheduling.simulator.newer_servers import NEWEST_MINOR, compares_taints, needed_features
 from scheduling.simulator.podset import PodSet
 from scheduling.simulator.state.cluster import ClusterState
 
@@ -53,15 +54,27 @@ def pod_caveats(pod_set: PodSet, known_schedulers: Container[str]) -> Iterator[C
     if spec.scheduler_name not in known_schedulers:
         sentence = f"Its scheduler is {spec.scheduler_name}, whose rules we do not know; these are kube-scheduler's."
         yield Caveat(sentence, voids_yes=True, voids_no=True)
+    if compares_taints(spec):
+        sentence = "It has a toleration with Gt or Lt, which needs a feature gate and which we do not model."
+        yield Caveat(sentence, voids_yes=pod_set.template is not None, voids_no=True)
     if spec.resource_claims:
         yield Caveat("It claims devices (resourceClaims), which we cannot see.", voids_yes=True)
 
 
 def cluster_caveats(state: ClusterState, pod_set: PodSet) -> Iterator[Caveat]:
     """What its API server may refuse, and the pods and nodes that could not be read."""
+    minor = minor_version(state.snapshot.version) or 0
     for each in pod_set.objections:
-        if each.until_minor is None or (minor_version(state.snapshot.version) or 0) < each.until_minor:
+        if each.until_minor is None or minor < each.until_minor:
             yield Caveat(each.sentence, each.voids_yes, each.voids_no)
+    if minor > NEWEST_MINOR:
+        yield Caveat(f"Kubernetes 1.{minor} may have rules that we do not know. Ours go up to 1.{NEWEST_MINOR}.")
+    for feature in needed_features(pod_set):
+        if lacking := sum(feature not in node.declared_features for node in state.snapshot.nodes.values()):
+            sentence = (
+                f"{pod_set.title} needs the feature {feature}, which is not declared by {pluralize(lacking, 'node')}."
+            )
+            yield Caveat(sentence, voids_yes=True)
     unreadable = state.snapshot.unreadable
     if pods := sum(each.kind == "pods" for each in unreadable):
         yield Caveat(f"{pluralize(pods, 'pod')} could not be read, so less may be free.", voids_yes=True)

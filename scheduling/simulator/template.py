@@ -31,4 +31,5 @@ class Template(Struct, frozen=True, kw_only=True, omit_defaults=True):
     workload_labels: Labels = {}  # Of the object that holds the template.
     declined_sidecars: tuple[str, ...] = ()  # How the names begin of containers whose injection it opts out of.
     in_pod_group: bool = False  # By an annotation.
+    has_bind_mount_options: bool = False
     dry_run: DryRun | None = None

@@ -158,7 +158,7 @@ NEWER = {
     "and one that it has": ({"hostnameOverride": "a"}, "v1.34.0-gke.1", True),
     "a name that it is too old for": ({"containers": [make.container(env=[{"name": "A:B"}])]}, "v1.31.0", None),
     "a field that no release has": ({"quantumEntanglement": True}, "v1.37.0", None),
-    "which a later one may bring": ({"quantumEntanglement": True}, "v1.38.0", True),
+    "which a later one may act on": ({"quantumEntanglement": True}, "v1.38.0", None),
 }
 
 

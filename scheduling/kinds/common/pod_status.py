@@ -4,7 +4,8 @@ from datetime import datetime
 from sys import intern
 
 from scheduling.kinds.common.meta import Cached, Condition, Status, Time
-from scheduling.kinds.common.podspec import ContainerStatus, Shape
+from scheduling.kinds.common.podspec import ContainerStatus, Resources, Shape
+from scheduling.kinds.common.quantities import Quantities
 
 _IMAGE_FAILURES = frozenset(
     (
@@ -48,6 +49,9 @@ class PodStatus(Status, frozen=True):
     conditions: tuple[PodCondition, ...] = ()
     container_statuses: tuple[FullContainerStatus, ...] = ()
     init_container_statuses: tuple[FullContainerStatus, ...] = ()
+    # Of the pod as a whole, from Kubernetes 1.36 by default.
+    resources: Resources | None = None
+    allocated_resources: Quantities | None = None
     nominated_node_name: str = ""
     start_time: Time | None = None
 

@@ -116,11 +116,16 @@ class ResourceRequirements(Resources, frozen=True):
     limits: Quantities | None = None  # The scheduler does not read them, but admission does.
 
 
+class RestartRule(Shape, frozen=True):
+    action: str = ""
+
+
 class Container(Shape, frozen=True):
     name: str = ""
     resources: ResourceRequirements | None = None
     ports: tuple[Port, ...] = ()
     restart_policy: str = ""  # "Always" makes an init container a sidecar.
+    restart_policy_rules: tuple[RestartRule, ...] = ()
 
 
 class ContainerStatus(Shape, frozen=True):
@@ -185,6 +190,7 @@ class PodSpec(Shape, frozen=True):
     service_account_name: str = ""
     active_deadline_seconds: int | None = None
     host_network: bool = False
+    host_users: bool = True
     runtime_class_name: str = ""
     workload_ref: Present | None = None  # Its pod group, in Kubernetes 1.35.
     scheduling_group: Present | None = None  # The same, from 1.36.

@@ -12,7 +12,8 @@ from scheduling.manifests.validation.controllers import check_controller, check_
 from scheduling.manifests.validation.fields import check_fields, quantity, require
 from scheduling.manifests.validation.names import DNS_LABEL, DNS_SUBDOMAIN, check_metadata
 from scheduling.manifests.validation.pods import check_claim, check_pod, refused_only_in_a_pod
-from scheduling.manifests.validation.schema import METADATA, NEWEST_MINOR, OBJECTS, TEMPLATE
+from scheduling.manifests.validation.schema import METADATA, OBJECTS, TEMPLATE
+from scheduling.simulator.newer_servers import NEWEST_MINOR
 from scheduling.simulator.podset import Objection
 
 __all__ = ["check_workload", "quantity"]
@@ -62,7 +63,10 @@ def check_workload(item: ManifestObject) -> tuple[Objection, ...]:
         check_cron_job(field["spec"])
     if kind != "Pod":
         check_controller(kind, spec, template)
-    return (*_gets_no_pods(item, template["spec"]), *_newer_fields(newer))
+    objections = [*_gets_no_pods(item, template["spec"]), *_newer_fields(newer)]
+    if kind in ("Job", "CronJob") and spec["scheduling"]:
+        objections.append(Objection(f"{item.title} asks to be scheduled as a group, which we do not model."))
+    return tuple(objections)
 
 
 def _check_role(item: ManifestObject, part: Part) -> tuple[Objection, ...]:
@@ -106,5 +110,8 @@ def _gets_no_pods(item: ManifestObject, spec: Field) -> Iterator[Objection]:
 
 def _newer_fields(newer: list[tuple[Field, int]]) -> Iterator[Objection]:
     for minor, field in {minor: field for field, minor in reversed(newer)}.items():
-        which = f"up to 1.{NEWEST_MINOR} has no such field, and" if minor > NEWEST_MINOR else f"before 1.{minor}"
-        yield Objection(str(field.error(f"Kubernetes {which} refuses this.")), minor)
+        if minor > NEWEST_MINOR:
+            cause = f"Kubernetes up to 1.{NEWEST_MINOR} has no such field, and refuses this. A later one may act on it."
+            yield Objection(str(field.error(cause)))
+        else:
+            yield Objection(str(field.error(f"Kubernetes before 1.{minor} refuses this.")), minor)

@@ -7,8 +7,9 @@ from typing import Any
 
 from scheduling.kinds.common.quantities import QuantityError, nanos
 from scheduling.manifests.documents import Field
-from scheduling.manifests.validation.schema import NEWEST_MINOR, OBJECTS, MapOf, Marker, OneOf, Since
+from scheduling.manifests.validation.schema import OBJECTS, MapOf, Marker, OneOf, Since
 from scheduling.rules.text import join_and
+from scheduling.simulator.newer_servers import NEWEST_MINOR
 
 # A mapping with one of these fields has kept its shape for years, so anything else in it is a mistake.
 _SETTLED = {"operator", "requests", "matchExpressions", "podAffinity", "kind", "maxSkew"}

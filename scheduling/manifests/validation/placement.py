@@ -86,7 +86,7 @@ def _check_pod_term(term: Field) -> None:
 
 
 def _check_toleration(toleration: Field) -> None:
-    check_choice(toleration["operator"], "", "Equal", "Exists")
+    check_choice(toleration["operator"], "", "Equal", "Exists", "Gt", "Lt")
     LABEL_KEY.check(toleration["key"])
     LABEL_VALUE.check(toleration["value"])
     exists = toleration["operator"].value == "Exists"

@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
-NEWEST_MINOR = 37  # The newest Kubernetes whose fields are all here.
-
 
 class Marker(Enum):
     QUANTITY = auto()

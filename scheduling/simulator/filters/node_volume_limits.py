@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from scheduling.kinds.csi import CSI_NODES, migrated_driver
+from scheduling.kinds.csi import CSI_DRIVERS, CSI_NODES, migrated_driver
 from scheduling.kinds.pod import Pod
 from scheduling.rules.text import join_and, pluralize
 from scheduling.simulator.caveats import Caveat, minor_version, unread_caveats
@@ -22,9 +22,7 @@ class NodeVolumeLimits(VolumeFilter):
         disks = (each for each in self.pod_set.spec.volumes if not each.persistent_volume_claim and each.is_disk)
         self._disks = {self.key(f"{self.pod_set.title}/{each.name}"): migrated_driver(each) for each in disks}
         self._find_volumes()
-        return bool(
-            self._volumes or self.templates or (self._uses_csi and unread_caveats(self.state.snapshot, CSI_NODES))
-        )
+        return bool(self._volumes or self.templates or any(self.caveats()))
 
     def filter(self) -> NodeSet:
         self._full = {driver: self._full_for(driver, claims) for driver, claims in self._volumes.items()}
@@ -64,14 +62,21 @@ class NodeVolumeLimits(VolumeFilter):
         self._find_volumes()
 
     def caveats(self) -> Iterator[Caveat]:
-        if self._uses_csi:
-            yield from unread_caveats(self.state.snapshot, CSI_NODES)
+        snapshot = self.state.snapshot
+        if self._drivers:
+            yield from unread_caveats(snapshot, CSI_NODES)
+        for name in sorted(self._drivers):
+            if (driver := (snapshot.of(CSI_DRIVERS) or {}).get(name)) and driver.must_be_installed:
+                with_it = {each.name for each in (snapshot.of(CSI_NODES) or {}).values() if name in each.drivers}
+                if snapshot.nodes.keys() - with_it:
+                    sentence = f"The driver {name} keeps pods off the nodes that lack it, which we do not model."
+                    yield Caveat(sentence, voids_yes=True)
 
     def _find_volumes(self) -> None:
         """The next replica's claims, for each driver that has a limit on some node."""
         drivers = {self.key(name): self.driver_of(name, new) for name, new in self.claims().items()}
         drivers |= self._disks
-        self._uses_csi = any(drivers.values())
+        self._drivers = set(filter(None, drivers.values()))
         self._volumes: dict[str, list[str]] = {}
         for claim, driver in drivers.items():
             if driver and self.state.mounts.installed(driver).limits:
