@@ -1,4 +1,4 @@
-"""Nodes, the pods that make up their usage, and usage by namespace."""
+"""Nodes, and the pods that make up their usage."""
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
@@ -36,24 +36,6 @@ NODES = ListPage(
         **amounts("allocatable", "used", "reserved", "free"),
         **OLD_DATA,
     },
-)
-
-NAMESPACES = ListPage(
-    name="namespaces",
-    noun="namespace",
-    rows=lambda: filters.namespaces().order_by("-cpu", "pk"),
-    filters=filters.NamespaceFilter,
-    menus=("cluster",),
-    columns=(
-        Column("Namespace", "name", cell="<b>{{ row.name }}</b>"),
-        CLUSTER,
-        number_column("Pods", "pods"),
-        number_column("CPU", "cpu", "rounded:'cpu'"),
-        number_column("Memory", "memory", "rounded:'memory'"),
-        number_column("GPUs", "gpus"),
-    ),
-    csv={**fields("cluster", "name", "pods"), "cpu_millicores": "cpu", "memory_bytes": "memory", "gpus": "gpus"}
-    | OLD_DATA,
 )
 
 

@@ -45,6 +45,8 @@ class NamespaceUsage(models.Model):
     cpu = models.BigIntegerField(default=0)
     memory = models.BigIntegerField(default=0)
     gpus = models.BigIntegerField(default=0)
+    quotas = models.JSONField(null=True, blank=True)  # A list of `QuotaLimit`. Null while they cannot be read.
+    quota_percent = models.FloatField(null=True, blank=True)  # How full the fullest of them is.
 
     class Meta:
         ordering = ("cluster_id", "name")

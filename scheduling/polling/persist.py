@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from django.utils import timezone
@@ -13,11 +13,12 @@ from scheduling.installed import RESERVATIONS
 from scheduling.kinds.common.quantities import LARGEST, Amounts
 from scheduling.kinds.common.snapshot import Snapshot
 from scheduling.kinds.pod import Pod
+from scheduling.kinds.resource_quota import RESOURCE_QUOTAS, ResourceQuota
 from scheduling.models import Cluster, Finding, NamespaceUsage, Node, Reservation, UsageSample
 from scheduling.polling.pending import ByStage, PendingWriter, explain_stages
 from scheduling.polling.rows import Rows
 from scheduling.rbac.access import Access
-from scheduling.rules import usage, usage_fields
+from scheduling.rules import quota_left, usage, usage_fields
 from scheduling.rules.findings import base as findings
 from scheduling.rules.findings import devices_missing
 from scheduling.rules.latency import LatencyTracker
@@ -93,7 +94,7 @@ class ClusterWriter:
             if not node_usage.node_failure or node_usage.node.uid in self.seen_ready
         }
         self._nodes.sync({(name,): node_usage for name, node_usage in cluster_usage.nodes.items()})
-        self._namespaces.sync({(item[0],): item for item in current.namespaces.items()})
+        self._namespaces.sync({(each.name,): each for each in _namespaces(current)})
         if cluster_usage.snapshot.of(RESERVATIONS.kind) is not None:
             self._reservations.sync({(each.reservation.name,): each for each in cluster_usage.balances.values()})
         if current.pending is not None:
@@ -164,7 +165,22 @@ def pod_share(pod: Pod) -> PodShare:
     return PodShare(pod.namespace, pod.name, pod.requests, pod.deletion_deadline is not None, reservation)
 
 
-def _namespace_fields(item: tuple[str, Amounts]) -> dict[str, Any]:
-    name, used = item
-    amounts = {resource: min(amount, LARGEST) for resource, amount in usage_fields.headline(used).items()}
-    return {"name": name, "pods": used["pods"], **amounts}
+class _Namespace(NamedTuple):
+    name: str
+    used: Amounts
+    quotas: list[ResourceQuota] | None
+
+
+def _namespaces(current: Derived) -> Iterator[_Namespace]:
+    """Those that have a pod on a node, or a quota."""
+    quotas = current.cluster_usage.snapshot.of(RESOURCE_QUOTAS)
+    grouped = quota_left.by_namespace(quotas or {})
+    for name in current.namespaces | grouped:
+        yield _Namespace(name, current.namespaces.get(name, {}), None if quotas is None else grouped.get(name, []))
+
+
+def _namespace_fields(item: _Namespace) -> dict[str, Any]:
+    amounts = {resource: min(amount, LARGEST) for resource, amount in usage_fields.headline(item.used).items()}
+    limits = None if item.quotas is None else quota_left.limits_of(item.quotas)
+    quotas = {"quotas": limits, "quota_percent": limits[0].percent if limits else None}
+    return {"name": item.name, "pods": item.used.get("pods", 0), **amounts, **quotas}

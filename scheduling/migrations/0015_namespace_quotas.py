@@ -1,0 +1,20 @@
+from django.db import migrations, models
+
+
+class Migration(migrations.Migration):
+    dependencies = [
+        ("scheduling", "0014_pools_and_survival"),
+    ]
+
+    operations = [
+        migrations.AddField(
+            model_name="namespaceusage",
+            name="quotas",
+            field=models.JSONField(blank=True, null=True),
+        ),
+        migrations.AddField(
+            model_name="namespaceusage",
+            name="quota_percent",
+            field=models.FloatField(blank=True, null=True),
+        ),
+    ]
