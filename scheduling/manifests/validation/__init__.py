@@ -25,6 +25,7 @@ _API_VERSIONS = {
     "Rollout": "argoproj.io/v1alpha1",
 }
 _LONGEST_WITH_SUFFIX = 52  # A label's value has 63 characters, and the controller adds 11 to the name.
+_NEVER = 10_000  # Beyond any minor version.
 _NAME_FORMS = {
     "StatefulSet": DNS_LABEL,
     "Job": replace(DNS_SUBDOMAIN, longest=63),
@@ -112,6 +113,6 @@ def _newer_fields(newer: list[tuple[Field, int]]) -> Iterator[Objection]:
     for minor, field in {minor: field for field, minor in reversed(newer)}.items():
         if minor > NEWEST_MINOR:
             cause = f"Kubernetes up to 1.{NEWEST_MINOR} has no such field, and refuses this. A later one may act on it."
-            yield Objection(str(field.error(cause)))
+            yield Objection(str(field.error(cause)), _NEVER)
         else:
             yield Objection(str(field.error(f"Kubernetes before 1.{minor} refuses this.")), minor)
