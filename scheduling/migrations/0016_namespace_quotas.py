@@ -3,7 +3,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("scheduling", "0014_pools_and_survival"),
+        ("scheduling", "0015_groups"),
     ]
 
     operations = [
