@@ -8,7 +8,9 @@ import json
 import random
 import statistics
 import time
+from collections import Counter
 from collections.abc import Callable
+from copy import deepcopy
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -193,7 +195,7 @@ def across_a_fleet() -> None:
     heading("Fit across 100 warm clusters of 50 nodes and 1,500 pods, in memory")
     fleet = [compute_usage(cluster(50, seed)) for seed in range(100)]
 
-    def ask(request: FitRequest) -> int:
+    def ask(request: FitRequest, fleet: list[ClusterUsage] = fleet) -> int:
         answers = {seed: fit(each, request, advise=False) for seed, each in enumerate(fleet)}
         for seed in worth_advice(answers):
             fit(fleet[seed], request)
@@ -204,6 +206,29 @@ def across_a_fleet() -> None:
         "10 replicas that are too large": new(manifest(0, 10, cpu="15")),
     }.items():
         judge(f"{name} ({ask(request)} say yes)", seconds(partial(ask, request)), "s", most=0.3)
+    for name, before in {
+        "a rollout of 10 replicas": manifest(APPS, 10),
+        "the same, spread over zones and nodes": manifest(APPS, 10, spread=True),
+        "the same, where few nodes have room": manifest(APPS, 10, cpu="6500m"),
+    }.items():
+        running, request = with_rollout([each.snapshot for each in fleet], before)
+        judge(f"{name} ({ask(request, running)} say yes)", seconds(partial(ask, request, running)), "s", most=0.3)
+
+
+def with_rollout(snapshots: list[Snapshot], replica_set: Any) -> tuple[list[ClusterUsage], FitRequest]:
+    """The clusters with a Deployment of this template, wherever its pods fit, and the question of its next image."""
+    before, name = replica_set | {"kind": "Deployment"}, replica_set["metadata"]["name"]
+    after = deepcopy(before)
+    after["spec"]["template"]["spec"]["containers"][0]["image"] = "app:2"
+    (workload,) = (first := read(before)).pod_sets
+    owner, labels = Owner(kind="ReplicaSet", name=f"{name}-a"), workload.labels | {"pod-template-hash": "a"}
+    fleet = []
+    for snapshot in snapshots:
+        nodes = Counter(fit(compute_usage(snapshot), first, advise=False).workloads[0].placements).elements()
+        pods = [pod_of(workload, f"{name}-{n}", node=node, owner=owner, labels=labels) for n, node in enumerate(nodes)]
+        added = {f"{pod.namespace}/{pod.name}": pod for pod in pods}
+        fleet.append(compute_usage(Snapshot(snapshot.nodes, {**snapshot.pods, **added})))
+    return fleet, read(after)
 
 
 def beside_the_scheduler(lab: Lab, folder: Path) -> None:

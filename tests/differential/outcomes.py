@@ -13,7 +13,7 @@ WORKLOADS = ("Pod", "Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "Rep
 
 def apply_and_count(plane, manifests):
     """For each manifest: whether all of it runs, how many of its pods do, and each workload's part in that."""
-    objects = [item for manifest in manifests for item in manifest]
+    objects, earlier = [item for manifest in manifests for item in manifest], len(plane.stand_ins.history)
     # First, as in Helm's order. Pods that race their own namespace's quota would make the outcome a matter of luck.
     rules = ("Namespace", "ResourceQuota", "LimitRange", "PriorityClass", "ServiceAccount")
     refusals = plane.apply([item for item in objects if item["kind"] in rules])
@@ -28,7 +28,18 @@ def apply_and_count(plane, manifests):
     for pod in plane.api.items("/api/v1/pods"):
         pods[pod["metadata"]["namespace"], pod["metadata"].get("labels", {}).get("app")].append(pod)
     ready = {n["metadata"]["name"] for n in plane.api.items("/api/v1/nodes") if is_ready(n)}
-    return [_outcome(plane.api, manifest, pods, ready, refusals) for manifest in manifests]
+    history = defaultdict(list)
+    for (_, state), namespace in list(plane.stand_ins.history.items())[earlier:]:
+        history[_cluster_of(namespace)].append(state)
+    return [
+        _outcome(plane.api, manifest, pods, ready, refusals)
+        | {"history": history[_cluster_of(manifest[-1]["metadata"]["namespace"])]}
+        for manifest in manifests
+    ]
+
+
+def _cluster_of(namespace):
+    return namespace.partition("-")[0]
 
 
 def _run_now(api, cron_job):

@@ -5,8 +5,11 @@ import os
 import re
 import subprocess
 import time
+from base64 import b64encode
 from collections import Counter
 from contextlib import closing, contextmanager
+
+import urllib3
 
 from dashboard.demo import lab
 from dashboard.demo.plane import ADMIN, Context, ControlPlane, write_kubeconfig
@@ -41,6 +44,7 @@ QUEUES = {
     "garbage_collector_attempt_to_delete": None,
 }
 TIMEOUT = 900
+_STORED_UNDER = {"nodes": "minions", "replicationcontrollers": "controllers", "services": "services/specs"}
 # Long enough for the scheduler's backoff and the Job controller's batching. It only saves restarts.
 _PATIENCE_SECONDS = 1.5
 _SAMPLE = re.compile(r'^(workqueue_\w+|scheduler_\w+)\{(\w+="[^"]*")[^}]*\} (\S+)$', re.MULTILINE)
@@ -68,6 +72,21 @@ class FullPlane(ControlPlane):
         with closing(StandIns(self)) as self.stand_ins:
             self._restart()
             yield self
+
+    def restore(self, objects):
+        """Store objects, each given with its plural. The API would give them new uids and times, and judge them."""
+        identity = {"cert_file": str(self.identity.certificate), "key_file": str(self.identity.key)}
+        with urllib3.PoolManager(ca_certs=str(self.authority), retries=False, timeout=TIMEOUT, **identity) as etcd:
+            for plural, item in objects:
+                parts = (
+                    self.name,
+                    _STORED_UNDER.get(plural, plural),
+                    *map(item["metadata"].get, ("namespace", "name")),
+                )
+                entry = {"key": "/" + "/".join(filter(None, parts)), "value": json.dumps(item)}
+                body = {name: b64encode(text.encode()).decode() for name, text in entry.items()}
+                reply = etcd.request("POST", f"{self._etcd_url}/v3/kv/put", json=body)
+                assert reply.status == 200, reply.data
 
     def kubeconfig(self):
         return write_kubeconfig(self.folder / "kubeconfig", [Context(self, user=ADMIN)])

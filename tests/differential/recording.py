@@ -34,6 +34,11 @@ class Recording(msgspec.Struct, kw_only=True):
     def load(cls, path):
         return msgspec.json.decode(gzip.decompress(path.read_bytes()), type=cls)
 
+    def own_objects(self):
+        """Each with its plural. Those that all cases share are left out."""
+        decoded = ((plural, msgspec.json.decode(raw)) for plural, items in self.objects.items() for raw in items)
+        return [(plural, item) for plural, item in decoded if _owner(item) is not None]
+
     def cluster_usage(self):
         decoded = {}
         for kind in WATCHED_KINDS:
@@ -50,7 +55,11 @@ def objects_by_seed(api, seeds):
             for item in api.items(f"{root}/{plural}"):
                 if plural != "namespaces":  # Theirs say since when a Pod Security level is enforced.
                     item["metadata"].pop("managedFields", None)
-                owner = _OWNER.match(item["metadata"].get("namespace") or item["metadata"]["name"])
-                for seed in [int(owner[1])] if owner else seeds:
+                for seed in seeds if (owner := _owner(item)) is None else [owner]:
                     objects[seed][plural].append(msgspec.Raw(msgspec.json.encode(item)))
     return objects
+
+
+def _owner(item):
+    found = _OWNER.match(item["metadata"].get("namespace") or item["metadata"]["name"])
+    return int(found[1]) if found else None

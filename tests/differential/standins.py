@@ -59,6 +59,7 @@ class StandIns:
     def __init__(self, plane):
         self.changes = 0  # To any pod, claim or node.
         self.last_change = ""
+        self.history = {}  # Each state that a pod has had, in order: by its uid and state, its namespace.
         self.crashing = set()  # The namespace and `app` label of pods that never become Ready.
         self._api = plane.api
         self._done = set()  # The watch may not show yet what we did last time.
@@ -93,7 +94,9 @@ class StandIns:
         ready = {name for name, node in nodes.items() if is_ready(node)}
         pods, claims = self._pods.values(), self._claims.values()
         disks = {_key(claim, claim["metadata"]["name"]) for claim in claims if _driver(claim) == DISK}
-        started = (pod for pod in pods if ("_start", pod["metadata"]["uid"]) in self._done)
+        started = (
+            p for p in pods if p["status"]["phase"] == "Running" or ("_start", p["metadata"]["uid"]) in self._done
+        )
         attached = {disk: pod["spec"]["nodeName"] for pod in started for disk in _claims_of(pod) & disks}
         for pod in pods:
             if pod["spec"].get("nodeName") in ready:
@@ -116,6 +119,8 @@ class StandIns:
 
     def _changed(self, item):
         self.changes += 1
+        if item["kind"] == "Pod":
+            self.history[item["metadata"]["uid"], _state(item)] = item["metadata"]["namespace"]
         self.last_change = f"{item['kind']} {item['metadata'].get('namespace', '')}/{item['metadata']['name']}"
 
     def _start(self, pod, nodes):
@@ -147,6 +152,14 @@ class StandIns:
 def unready():
     """The status of a running pod whose probe fails."""
     return {"conditions": [m.condition("PodScheduled", True), m.condition("Ready", False, "ContainersNotReady")]}
+
+
+def _state(pod):
+    metadata, status = pod["metadata"], pod["status"]
+    waits = " ".join(each.get("message", "") for each in status.get("conditions", []))
+    where = pod["spec"].get("nodeName") or status.get("nominatedNodeName", waits.partition(" preemption:")[0])
+    ending = {None: status["phase"], 0: "Gone"}.get(metadata.get("deletionGracePeriodSeconds"), "Terminating")
+    return f"{metadata['name']} {ending} {'on' if 'nodeName' in pod['spec'] else 'waiting:'} {where}"
 
 
 def _driver(claim):

@@ -18,7 +18,11 @@ DEFAULTED = {
         {
             "name": "app",
             "ports": [{"containerPort": 80}],
-            "env": [{"name": "POD", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}],
+            "env": [
+                {"name": "POD", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}},
+                {"name": "EMPTY", "value": ""},
+                {"name": "ESCAPED", "value": "<é> & \n"},
+            ],
             "resources": {"requests": {"cpu": 0.1, "memory": "1024Mi"}, "limits": {"memory": "1.1Gi"}},
             "readinessProbe": {"httpGet": {"port": 80}, "initialDelaySeconds": 0},
             "livenessProbe": {"grpc": {"port": 81}},

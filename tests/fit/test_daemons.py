@@ -29,6 +29,7 @@ from tests.fit.builders import (
     term,
     together,
 )
+from tests.fit.deployed import apply_over, deployed, quota, workload
 
 NODES = [node("a", zone="1"), node("b", zone="1"), node("c", zone="2", cpu="2")]
 WINDOWS = daemon_set("windows", nodeSelector={"os": "windows"})
@@ -106,6 +107,25 @@ def test_it_says_which_nodes_refuse_and_which_it_leaves_out():
     assert answer.notes == (
         "DaemonSet/agent leaves out 1 node. Node gpu has a taint that it does not tolerate (gpu:NoSchedule).",
     )
+
+
+DOWN = node("down", ready=False)
+OLD = deployed(workload("DaemonSet"), "abc")
+ACCOUNTED = {
+    "a node that is down": ([DOWN], [], daemon_set(), {"unusable_nodes": "down"}),
+    "beside one that is full": ([DOWN], [], daemon_set(**cpu("3")), {"resources": "c", "unusable_nodes": "down"}),
+    "a quota": ([], [quota(pods="2")], daemon_set(), {"quota": "c"}),
+    "a rollout that hangs": ([], OLD, workload("DaemonSet", **cpu("5")), {"resources": "a", "rollout": "bc"}),
+    "a refused update": ([], OLD, workload("DaemonSet", labels={"app": "other"}), {"refused": "abc"}),
+}
+
+
+@pytest.mark.parametrize(("more", "objects", "manifest", "refusing"), ACCOUNTED.values(), ids=list(ACCOUNTED))
+def test_every_selected_node_has_a_pod_or_a_cause(more, objects, manifest, refusing):
+    (line,) = apply_over([*NODES, *more], objects, manifest).workloads
+
+    assert {group.cause: "".join(group.nodes) for group in line.stopped_by.refusing} == refusing
+    assert line.replicas + sum(len(group.nodes) for group in line.stopped_by.refusing) == line.wanted
 
 
 def test_later_workloads_are_not_blamed_for_a_refusal():

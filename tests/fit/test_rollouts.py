@@ -1,11 +1,15 @@
+from unittest import mock
+
 import pytest
 from msgspec.structs import replace
 
 from dashboard.demo import manifests as make
+from scheduling.kinds.common import revision
 from scheduling.kinds.controller import JOBS, REPLICA_SETS
+from scheduling.simulator.queries.fit import fit
 from scheduling.simulator.results import Cause
-from tests.fit.builders import ask, cpu, daemon_set, deployment, node, pod
-from tests.fit.deployed import apply_over, deployed, rolling, workload
+from tests.fit.builders import ask, cpu, daemon_set, deployment, node, pod, request
+from tests.fit.deployed import apply_over, cluster_with, deployed, rolling, workload
 from tests.fit.rollout_cases import BIG, HUGE, NODES, PARALLEL, RECREATE, SMALL, UPDATES, ZONES, bump
 from tests.fit.test_volumes import CLOUD, claim, disk
 from tests.rules.builders import read, stored
@@ -54,18 +58,41 @@ def test_without_replicas_it_keeps_those_that_it_has(kind):
     assert (answer.fits, answer.wanted) == (True, 3)
 
 
+@pytest.mark.parametrize("kind", ["Deployment", "Job"])
+@pytest.mark.parametrize(("value", "fits"), [("info", True), ("debug", False), (None, False)])
+def test_another_env_value_is_a_change(kind, value, fits):
+    before, after = (workload(kind, env=each, **BIG) for each in ("info", value))
+
+    assert apply_over(NODES, deployed(before, "abc"), after).fits is fits
+
+
 @pytest.mark.parametrize(("spec", "fits"), [(SMALL, True), (BIG, None)])
-def test_an_env_value_may_have_changed(spec, fits):
-    answer = apply_over(NODES, deployed(workload(env="info", **spec), "abc"), workload(env="debug", **spec))
+@pytest.mark.parametrize("value", ["info", "debug"])
+def test_an_env_value_that_another_process_has_read_may_have_changed(spec, fits, value):
+    with mock.patch.multiple(revision, _ENV_KEY=b"another", _ENV_KEY_ID=-1):
+        asked = request(workload(env=value, **spec))
+
+    answer = fit(cluster_with(NODES, deployed(workload(env="info", **spec), "abc")), asked)
 
     assert answer.fits is fits
     assert fits or "env values" in answer.reasons[-1]
 
 
-def test_an_env_value_leaves_no_trace_in_the_cache():
-    one, other = (read(REPLICA_SETS, stored(deployed(workload(env=value), "a")[1])) for value in ("hunter2", "x"))
+def test_an_env_value_leaves_only_a_keyed_digest_in_the_cache():
+    def cached(value):
+        return read(REPLICA_SETS, stored(deployed(workload(env=value), "a")[1]))
 
-    assert one == other
+    one, other = cached("hunter2"), cached("x")
+    with mock.patch.object(revision, "_ENV_KEY", b"another"):
+        assert cached("hunter2").revision.env != one.revision.env
+    assert replace(one, revision=replace(one.revision, env=other.revision.env)) == other
+
+
+def test_going_back_to_an_old_env_value_ends_a_hang():
+    before, after = (workload(env=value, **ZONES) for value in ("info", "debug"))
+    hanging = deployed(after, [""], revision="b") + deployed(before, "abc")
+
+    assert [apply_over(NODES, hanging, each).fits for each in (before, after)] == [True, False]
 
 
 def test_old_revisions_and_a_cron_jobs_finished_jobs_are_not_cached():

@@ -3,6 +3,7 @@
 A stored object has the API server's defaults and a manifest need not, so both are compared without them.
 """
 
+import secrets
 from collections.abc import Mapping
 from hashlib import blake2s
 from typing import Any
@@ -45,12 +46,13 @@ _ADDED = frozenset(
     )
 )
 _QUANTITIES = ("requests", "limits", "overhead")
+# An env value may be a weak password, which guesses would find from a plain digest. This key never leaves the process.
+_ENV_KEY, _ENV_KEY_ID = secrets.token_bytes(32), 1 + secrets.randbits(48)
 
 
 class _Variable(Shape, frozen=True):
-    """Its value is skipped: it may be a secret."""
-
     name: str = ""
+    value: Any = None
     value_from: Any = None
 
 
@@ -78,9 +80,16 @@ class RevisionSchema(Shape, frozen=True):
 
 class Revision(Cached, frozen=True, kw_only=True):
     template: int = 0
-    has_env_values: bool = False  # Then templates with one digest may still differ.
+    env: int = 0  # A keyed digest of its env values, which `template` leaves out.
+    env_key_id: int = 0  # Both are 0 if it has no such value.
     node_name: str = ""  # Its pods then skip the scheduler, which a bound pod no longer shows.
     immutable: tuple[int, ...] = ()  # One for each of its kind's `IMMUTABLE_FIELDS`.
+
+    def same_template(self, other: "Revision") -> bool | None:
+        """None if only env values could differ, and another process has read those of one."""
+        if self.template != other.template:
+            return False
+        return self.env == other.env if self.env_key_id == other.env_key_id else None
 
 
 IMMUTABLE_FIELDS = {
@@ -107,9 +116,13 @@ def read_revision(kind: str, spec: RevisionSchema) -> tuple[Revision, tuple[str,
     account = pod.pop("serviceAccount", "")  # The old name, which the API server keeps equal to the new.
     pod["serviceAccountName"] = pod.get("serviceAccountName") or account
     containers = pod["containers"] + pod["initContainers"]
+    # This takes the values out of the containers.
+    values = [variable.pop("value", "") or "" for each in containers for variable in each["env"]]
+    has_values = any(not variable.get("valueFrom") for each in containers for variable in each["env"])
     revision = Revision(
         template=_digest({"metadata": template.metadata, "spec": pod}),
-        has_env_values=any("valueFrom" not in variable for each in containers for variable in each["env"]),
+        env=_digest(values, _ENV_KEY) if has_values else 0,
+        env_key_id=_ENV_KEY_ID if has_values else 0,
         node_name=str(pod.get("nodeName") or ""),
         immutable=immutable_digests(kind, spec),
     )
@@ -140,9 +153,9 @@ def _container(fields: Mapping[str, Raw]) -> dict[str, Any]:
     return container
 
 
-def _digest(value: Any) -> int:
+def _digest(value: Any, key: bytes = b"") -> int:
     """Six bytes, so that JSON carries it exactly."""
-    return int.from_bytes(blake2s(_encode(_without_defaults(value)), digest_size=6).digest())
+    return int.from_bytes(blake2s(_encode(_without_defaults(value)), digest_size=6, key=key).digest())
 
 
 def _without_defaults(value: Any) -> Any:

@@ -10,9 +10,11 @@ from scheduling.simulator.cycle import SchedulingCycle
 from scheduling.simulator.diagnosis import MAX_NEAR_MISSES, diagnose, first_failures, near_miss
 from scheduling.simulator.podset import PodSet
 from scheduling.simulator.results import Cause, Diagnosis, Refusing
+from scheduling.simulator.rollout.base import Rollout, Stop
+from scheduling.simulator.rollout.outcome import Outcome
 from scheduling.simulator.state.cluster import ClusterState
 from scheduling.simulator.state.nodes import describe_untolerated
-from scheduling.simulator.state.nodesets import NodeSet
+from scheduling.simulator.state.nodesets import NodeSet, set_of, union
 
 
 def skipped_nodes(state: ClusterState, pod_set: PodSet) -> Iterator[str]:
@@ -50,6 +52,27 @@ def why_refused(cycle: SchedulingCycle, left: NodeSet) -> Diagnosis:
         nearest=tuple(near_miss(cycle, position) for position in islice(in_turn, MAX_NEAR_MISSES)),
         refusing=tuple(groups),
     )
+
+
+def with_other_nodes(
+    outcome: Outcome, rollout: Rollout, stop: Stop, why: Diagnosis, not_created: Diagnosis
+) -> Diagnosis:
+    """Adds the selected nodes that the scheduler did not refuse, and where the pod does not run even so."""
+    nodes = outcome.trial.state.nodes
+    left = nodes.for_daemon_set(rollout.plan.asked.spec) & ~set_of(outcome.placements_of(rollout))
+    left &= ~union(nodes.named(name) for group in why.refusing for name in group.nodes)
+    groups, sentence = list(why.refusing), why.sentence
+    if not rollout.refusal and (down := left & nodes.not_ready):
+        names, left = nodes.names(down), left & ~down
+        text = f"{_each_of(names)} is not Ready, so its pod would not run."
+        groups.append(Refusing(cause=Cause.UNUSABLE_NODES, nodes=names, sentence=text))
+        sentence = sentence if stop.refusal else f"{sentence} {text}"
+    if outdated := left & stop.outdated:
+        names, left = nodes.names(outdated), left & ~outdated
+        groups.append(Refusing(cause=Cause.ROLLOUT, nodes=names, sentence=f"{_each_of(names)} keeps its old pod."))
+    if left:
+        groups.append(Refusing(cause=not_created.cause, nodes=nodes.names(left), sentence=not_created.sentence))
+    return replace(why, sentence=sentence, refusing=tuple(groups))
 
 
 def _each_of(names: Sequence[str]) -> str:

@@ -1,5 +1,6 @@
 """One workload's part of a fit: how many of its pods run, and what stops the rest."""
 
+import dataclasses
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -36,6 +37,16 @@ class Shortage:
 
 
 def shortage_of(outcome: Outcome, rollout: Rollout) -> Shortage:
+    shortage = _shortage(outcome, rollout)
+    if not rollout.pod_set.per_node or outcome.gave_up:
+        return shortage
+    stop = shortage.stop
+    not_created = stop.refusal or _why_not_created(outcome, stop) or _unexplained()
+    diagnosis = daemon_sets.with_other_nodes(outcome, rollout, stop, shortage.diagnosis, not_created)
+    return dataclasses.replace(shortage, diagnosis=diagnosis)
+
+
+def _shortage(outcome: Outcome, rollout: Rollout) -> Shortage:
     state, plan = outcome.trial.state, rollout.plan
     stop = Stop(plan.template, refusal=rollout.refusal) if rollout.refusal or not rollout.wanted else rollout.stop()
     pod_set = stop.template.pod_set
@@ -66,7 +77,7 @@ def shortage_of(outcome: Outcome, rollout: Rollout) -> Shortage:
 
 def workload_fit(outcome: Outcome, rollout: Rollout, shortage: Shortage | None) -> WorkloadFit:
     state, pod_set = outcome.trial.state, rollout.pod_set
-    placements = outcome.placements[outcome.rollouts.index(rollout)]
+    placements = outcome.placements_of(rollout)
     placed = placements.total()
     sentence = count_sentence(placed, rollout.wanted, per_node=pod_set.per_node)
     if pod_set.per_node and not rollout.wanted:

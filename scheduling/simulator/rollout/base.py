@@ -28,6 +28,7 @@ class Stop:
     pending: int = 0  # Pods that exist and have no node.
     uncreated: int = 0  # Pods that it asks for and the API server refuses.
     nodes: NodeSet = 0  # Those that a DaemonSet's pending pods are for.
+    outdated: NodeSet = 0  # Those that keep a DaemonSet's old pod, and get no new one.
     state: ClusterState | None = None  # As it was when they refused, before other workloads took more of the room.
     refusal: Diagnosis | None = None  # A cause that is neither admission's nor the scheduler's.
     hang: str = ""  # Why its old pods stay, worded to follow "The rollout would hang:".

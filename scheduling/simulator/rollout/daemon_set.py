@@ -79,17 +79,18 @@ class DaemonSetRollout(Rollout):
     def stop(self) -> Stop:
         limit = f"maxSurge {self._surge:,}" if self._surge else f"maxUnavailable {self._unavailable:,}"
         hang = f"with {limit}, the next old pod leaves only when a new one runs" if self._old else ""
-        uncreated = (self._lacking() | (self._next_batch() if self._surge else 0)).bit_count()
-        pending = self._pending.bit_count()
-        if not (pending or uncreated):
-            return Stop(self.plan.template, refusal=self._on_nodes_that_are_down(), hang=hang)
+        uncreated = self._lacking() | (self._next_batch() if self._surge else 0)
+        outdated = set_of(self._old) & ~(uncreated | self._pending)
+        if not (self._pending or uncreated):
+            return Stop(self.plan.template, outdated=outdated, refusal=self._on_nodes_that_are_down(), hang=hang)
         return Stop(
             self.plan.template,
             self._running.bit_count(),
-            pending,
-            uncreated,
-            self._pending,
-            self._refused_in,
+            self._pending.bit_count(),
+            uncreated.bit_count(),
+            nodes=self._pending,
+            outdated=outdated,
+            state=self._refused_in,
             hang=hang,
         )
 

@@ -43,6 +43,9 @@ class Outcome:
     def placements(self) -> list[Counter[int]]:
         return [Counter() if each.refusal else each.placements() for each in self.rollouts]
 
+    def placements_of(self, rollout: Rollout) -> Counter[int]:
+        return self.placements[self.rollouts.index(rollout)]
+
     @property
     def replicas(self) -> int:
         return sum(each.total() for each in self.placements)

@@ -52,8 +52,9 @@ class Plan:
 
     @property
     def may_have_changed(self) -> bool:
-        """Its template differs from the cluster's, if at all, only in env values, which we never read."""
-        return self.same is not None and self.same.revision.has_env_values and self.pod_set.kind != "ReplicaSet"
+        """Its template differs from the cluster's, if at all, only in env values that we cannot compare."""
+        same, revision = self.same, self.asked.revision
+        return bool(same and revision and self.asked.kind != "ReplicaSet" and not revision.same_template(same.revision))
 
     def older_template(self, pods: list[Pod]) -> Template:
         """That of an earlier revision, going by one of its pods."""
@@ -68,7 +69,7 @@ class Plan:
 def make_plans(
     state: ClusterState, pod_sets: Sequence[PodSet], running: Sequence[Running], *, env_changed: bool = False
 ) -> list[Plan]:
-    """With `env_changed`, a template that has env values is taken to differ from the cluster's."""
+    """With `env_changed`, env values that we cannot compare are taken to differ from the cluster's."""
     # A chart that is applied again brings the Jobs that set it up. They are a no only if nothing else is asked about.
     completed = [bool(each.controller and each.controller.ending == "completed") for each in running]
     return [
@@ -93,11 +94,12 @@ def _plan(state: ClusterState, asked: PodSet, running: Running, env_changed: boo
 
 def _same_template(asked: PodSet, running: Running, env_changed: bool) -> Controller | None:
     revision = asked.revision
-    if revision is None or (env_changed and revision.has_env_values):
+    if revision is None:
         return None
     # After `kubectl rollout restart`, two ReplicaSets have one digest.
     newest = {pod.owner.name: pod.created for pod in sorted(running.pods, key=lambda pod: pod.created) if pod.owner}
-    alike = [each for each in running.controllers.values() if each.revision.template == revision.template]
+    matching = (True,) if env_changed else (True, None)
+    alike = [each for each in running.controllers.values() if revision.same_template(each.revision) in matching]
     return max(alike, key=lambda each: (each.name not in newest, newest.get(each.name, 0)), default=None)
 
 

@@ -35,8 +35,8 @@ class Disagreement(Enum):
         "It depends on chance, such as a tie between nodes or which old pod goes first: in some cases all of them run."
     )
     ENV = (
-        "Its pod template is as in the cluster, except perhaps for env values, which we never read. "
-        "It depends on whether one has changed."
+        "Its pod template is as in the cluster, except perhaps for env values, which a worker cannot compare. "
+        "It depends on whether one has changed. The command schedwatch fit can tell."
     )
 
 
