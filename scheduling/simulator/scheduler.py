@@ -83,9 +83,9 @@ class Scheduler:
         caveats = list(dict.fromkeys(caveats))
         return Scheduled(moves.victims, moves.overtaken_by, cycle=cycle, positions=positions, caveats=caveats)
 
-    def schedule_waiting(self) -> Moves:
-        """Give all waiting pods their turn, and the successors of those that they evict."""
-        self._bind_waiting(-inf, moves := Moves())
+    def schedule_waiting(self, priority: float = -inf) -> Moves:
+        """Give the waiting pods of this priority or more their turn, and the successors of those that they evict."""
+        self._bind_waiting(priority, moves := Moves())
         return moves
 
     def _start(self, pod_set: PodSet, placed: int, among: NodeSet | None) -> SchedulingCycle:

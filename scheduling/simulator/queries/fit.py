@@ -28,15 +28,15 @@ class _Verdict:
 def fit(cluster_usage: ClusterUsage, request: FitRequest, *, advise: bool = True) -> Fit:
     """Advice takes several more simulations, so ask for it only where it is shown."""
     question = Question.of(request.applied_to(cluster_usage), request.pod_sets, on_top=request.on_top)
-    outcomes, disagreement = question.outcomes()
-    outcome = min(outcomes, key=lambda each: not each.short)  # Where they disagree, show what can go wrong.
+    forecast = question.forecast()
+    outcome, outcomes = forecast.shown, forecast.outcomes
     outcome.trial.state.refresh()
     shortages = {each: shortage_of(outcome, each) for each in outcome.short}
     lines = [workload_fit(outcome, each, shortages.get(each)) for each in outcome.rollouts]
     if advise:
         lines = with_advice(question, outcome, shortages, lines)
     scale_up = ScaleUp(outcome.trial.state)
-    verdict = _verdict(outcomes, disagreement, list(shortages.values()), scale_up)
+    verdict = _verdict(outcomes, forecast.disagreement, list(shortages.values()), scale_up)
     caveats = (caveat for each in outcomes for rollout in each.rollouts for caveat in caveats_of(rollout))
     preempts = _preempts(outcome)
     return Fit(
@@ -86,6 +86,8 @@ def _other_counts(outcomes: Sequence[Outcome], verdict: _Verdict) -> Iterator[st
     counts = sorted({each.replicas for each in outcomes})
     if verdict.fits is False and len(counts) > 1:
         yield f"Which pods get the room is partly chance: we saw from {counts[0]:,} to {counts[-1]:,} of them run."
+    if verdict.fits is False and not all(each.short for each in outcomes):
+        yield "All of them would run with rare luck, or in another order than kubectl apply gives them."
 
 
 def _nodes(question: Question, outcome: Outcome, lines: Sequence[WorkloadFit]) -> tuple[str, ...]:

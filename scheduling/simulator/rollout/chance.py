@@ -22,6 +22,10 @@ class Chance:
         self.consulted = True
         return self._random.randrange(options) if self._random else self.seed * (options - 1)
 
+    def about(self, duration: float) -> float:
+        """Mostly within a factor of two of it."""
+        return duration * self._random.lognormvariate(0, 0.6) if self._random else duration
+
     def shuffled(self, items: Iterable[T]) -> list[T]:
         result = list(items)
         self.consulted |= len(result) > 1

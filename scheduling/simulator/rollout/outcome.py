@@ -8,6 +8,7 @@ from scheduling.rules.checkpoints import checkpoint
 from scheduling.simulator.rollout.base import Rollout
 from scheduling.simulator.rollout.daemon_set import DaemonSetRollout
 from scheduling.simulator.rollout.deployment import DeploymentRollout
+from scheduling.simulator.rollout.pace import Pace
 from scheduling.simulator.rollout.plan import Plan
 from scheduling.simulator.rollout.replica_set import PlainRollout
 from scheduling.simulator.rollout.stateful_set import StatefulSetRollout
@@ -37,7 +38,10 @@ class Outcome:
         ]
         self.preempted: list[Victim] = []  # The pods of other workloads.
         self.gave_up = False
-        self._run([self.rollouts[index] for index in order])
+        rollouts = [self.rollouts[index] for index in order]
+        if trial.usual and any(each.pod_set.kind == "CronJob" for each in rollouts):  # Its time comes later.
+            self._run([each for each in rollouts if each.pod_set.kind != "CronJob"])
+        self._run(rollouts)
 
     @cached_property
     def placements(self) -> list[Counter[int]]:
@@ -64,7 +68,8 @@ class Outcome:
     def _run(self, rollouts: list[Rollout]) -> None:
         """Controllers act in milliseconds and kubelets in seconds, so all controllers have their turn first."""
         trial, chance = self.trial, self.trial.chance
-        uneven = chance.seed % 3 != 0  # After that, some pods start and end much faster than others.
+        uneven = chance.seed % 3 != 0 and not trial.usual  # Some pods start and end much faster than others.
+        pace = Pace(rollouts, chance) if trial.usual else None
         begun = uneven and len(rollouts) > _APPLIED_AT_ONCE
         awake, changes, retries = rollouts.copy(), 0, 0
         rested_at: dict[Rollout, int] = {}
@@ -78,12 +83,17 @@ class Outcome:
                 retries += len(awake)
                 if not awake and self._kubelets_act(rollouts):
                     awake, changes, retries, begun = rollouts.copy(), changes + 1, 0, True
+                    if pace:
+                        self._retry_pending(rollouts)
+                        pace.restart()
                 self.gave_up = retries > MAX_RETRIES
                 if self.gave_up or not awake:
                     return
             self._tell_owners()
-            # The lower of two picks lets some controllers be quicker than others.
-            rollout = awake[min(chance.pick(len(awake)), chance.pick(len(awake))) if trial.takes_turns else 0]
+            if pace:
+                rollout = pace.next(awake)
+            else:  # The lower of two picks lets some controllers be quicker than others.
+                rollout = awake[min(chance.pick(len(awake)), chance.pick(len(awake))) if trial.takes_turns else 0]
             if not rollout.refusal and rollout.step():
                 changes += 1
             else:
@@ -93,12 +103,24 @@ class Outcome:
 
     def _kubelets_act(self, rollouts: list[Rollout]) -> bool:
         """All pods start or end. False if no controller waits for that."""
-        acted = self.trial.has_terminating
+        acted = self.trial.provision() or self.trial.has_terminating
         self.trial.finish_terminating(all_of_them=True)
         for each in rollouts:
             acted |= each.start_pods()
         self.trial.chance.consulted |= acted  # They might have done so at another moment.
         return acted
+
+    def _retry_pending(self, rollouts: list[Rollout]) -> None:
+        """The scheduler hands out freed room before any controller has made another pod."""
+        trial = self.trial
+        trial.creating = False
+        for each in sorted(trial.chance.shuffled(rollouts), key=lambda each: -each.pod_set.spec.priority):
+            trial.schedule_waiting(each.pod_set.spec.priority)
+            self._tell_owners()
+            while not each.refusal and each.step():
+                self._tell_owners()
+        trial.schedule_waiting()
+        trial.creating = True
 
     def _some_kubelets_act(self, rollouts: list[Rollout], awake: list[Rollout]) -> bool:
         """One workload's pods start, or some old pods end, or nothing happens yet. Wakes those whom it concerns."""

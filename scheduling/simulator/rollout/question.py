@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from statistics import mode
 
 from scheduling.kinds.pod import Pod
 from scheduling.rules.usage import ClusterUsage
@@ -10,8 +11,17 @@ from scheduling.simulator.podset import PodSet
 from scheduling.simulator.rollout.outcome import Outcome
 from scheduling.simulator.rollout.plan import make_plans
 from scheduling.simulator.rollout.running import Running, find_running
-from scheduling.simulator.rollout.sampling import Disagreement, outcomes
+from scheduling.simulator.rollout.sampling import MAX_WORK, Disagreement, outcomes, usual_outcomes
 from scheduling.simulator.state.cluster import ClusterState
+
+_RARE = 20  # It is a no if at most one in so many usual trials runs every pod.
+
+
+@dataclass(frozen=True, slots=True)
+class Forecast:
+    shown: Outcome  # If any trial fell short, the likeliest of those that did.
+    outcomes: list[Outcome]
+    disagreement: Disagreement | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,10 +43,27 @@ class Question:
         plans = make_plans(self.state, self.pod_sets, self.running)
         found = outcomes(self.state, plans)
         if not _agree(found):
-            return found, Disagreement.ORDER if len(plans) > 1 else Disagreement.TIES
+            return found, self._chance
         if any(each.may_have_changed for each in plans):
             found += outcomes(self.state, make_plans(self.state, self.pod_sets, self.running, env_changed=True))
         return found, None if _agree(found) else Disagreement.ENV
+
+    def forecast(self) -> Forecast:
+        """A yes must hold in every trial. Anything else is told as it usually goes."""
+        found, disagreement = self.outcomes()
+        shown, plans = min(found, key=lambda each: not each.short), [each.plan for each in found[0].rollouts]
+        if not shown.short or any(each.may_have_changed for each in plans) or not _may_vary(found):
+            return Forecast(shown, found, disagreement)
+        usual = usual_outcomes(self.state, plans, at_least=_RARE if disagreement else 0)
+        if short := [each for each in usual if each.short]:
+            count = mode(each.replicas for each in short)
+            shown = next(each for each in (*found, *short) if each.short and each.replicas == count)
+        rare = len(usual) >= _RARE and (len(usual) - len(short)) * _RARE <= len(usual)
+        return Forecast(shown, found + usual, None if rare or _agree(found + usual) else self._chance)
+
+    @property
+    def _chance(self) -> Disagreement:
+        return Disagreement.ORDER if len(self.pod_sets) > 1 else Disagreement.TIES
 
     def with_workload(self, index: int, pod_set: PodSet, *, deleted: Collection[Pod], recreated: bool) -> "Question":
         """With one workload changed, and some or all of what it has in the cluster deleted first."""
@@ -54,3 +81,10 @@ class Question:
 
 def _agree(found: Sequence[Outcome]) -> bool:
     return len({bool(each.short) for each in found}) == 1
+
+
+def _may_vary(found: Sequence[Outcome]) -> bool:
+    first = found[0]
+    if first.trial.roomy or first.gave_up or first.trial.work > MAX_WORK // 4:
+        return False
+    return len({each.replicas for each in found}) > 1 or (len(first.rollouts) > 1 and first.trial.tight)

@@ -1,5 +1,6 @@
 """Tries the orders and ties that can really occur, until they disagree or more of them would tell nothing new."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from enum import Enum
 
@@ -22,6 +23,8 @@ MAX_WORK = 5_000  # See `Trial.work`. It bounds the time, for which a pure rule 
 # Where room is tight: the most trials, and how many in a row must end in a known way for us to stop sooner.
 _ALONE = (16, 5)
 _TOGETHER = (96, 24)
+# The most usual trials, and by how many the commonest count must lead for us to stop sooner.
+_USUAL = (40, 8)
 
 
 class Disagreement(Enum):
@@ -56,6 +59,21 @@ def outcomes(state: ClusterState, plans: Sequence[Plan]) -> list[Outcome]:
         if not _findings(other) <= known:
             found.append(other)
             known |= _findings(other)
+    return found
+
+
+def usual_outcomes(state: ClusterState, plans: Sequence[Plan], *, at_least: int = 0) -> list[Outcome]:
+    """A fair sample of what `kubectl apply` leads to, as large as it takes to tell the commonest count."""
+    most, lead = _USUAL
+    found: list[Outcome] = []
+    for seed in range(2, most + 2):
+        outcome = Outcome(Trial(state, seed, usual=True), plans, range(len(plans)))
+        if outcome.gave_up:
+            break
+        found.append(outcome)
+        best, second, *_ = *sorted(Counter(each.replicas for each in found).values(), reverse=True), 0
+        if sum(each.trial.work for each in found) > MAX_WORK or (len(found) >= at_least and best - second >= lead):
+            break
     return found
 
 

@@ -2,10 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from math import inf
 
 from msgspec.structs import replace
 
 from scheduling.kinds.pod import Pod
+from scheduling.simulator.admission.claims import missing_claims
 from scheduling.simulator.admission.quota_ledger import QuotaLedger
 from scheduling.simulator.podset import PodSet
 from scheduling.simulator.rollout.chance import Chance
@@ -18,13 +20,17 @@ _MAX_STEPS = 24  # In which to create and place a workload's pods, where they ta
 
 
 class Trial:
-    def __init__(self, state: ClusterState, seed: int = 0, *, roomy: bool = False) -> None:
-        """`roomy` says that all new pods are known to fit beside the old, so that no choice matters."""
+    def __init__(self, state: ClusterState, seed: int = 0, *, roomy: bool = False, usual: bool = False) -> None:
+        """`roomy` says that all new pods are known to fit beside the old, so that no choice matters.
+
+        A `usual` trial leaves to chance only what `kubectl apply` does. The others also seek out rare orders.
+        """
         self.state = state.fork()
         self.chance = Chance(seed)
-        self.roomy = roomy
+        self.roomy, self.usual = roomy, usual
         self.quota = self.state.extension(QuotaLedger)
-        self.takes_turns = seed > 1 and seed % 4 != 3  # Otherwise a controller does all that it can at once.
+        self.takes_turns = usual or (seed > 1 and seed % 4 != 3)  # Otherwise a controller does all that it can at once.
+        self.creating = True  # While it is off, controllers create no pods, and only those that exist are tried.
         self.victims: list[Victim] = []
         self.overtaken_by: list[Pod] = []
         self.work = 0  # Scheduling cycles, placed pods and victims.
@@ -33,6 +39,8 @@ class Trial:
         self._terminating: dict[tuple[str, str], Pod] = {}
         self._placed: Counter[tuple[str, str]] = Counter()
         self._stuck: set[tuple[str, str]] = set()
+        self._provisioned = not usual
+        self._awaits_volumes = False
 
     def stride(self, replicas: int) -> int:
         """How many pods a controller gets through before another may have a turn."""
@@ -44,7 +52,7 @@ class Trial:
 
     def allowed(self, template: Template, count: int, first: int = 0) -> int:
         """How many of these pods the API server would take."""
-        if template.refusal or count <= 0:
+        if template.refusal or count <= 0 or not self.creating:
             return 0
         allowed = self.quota.allowed(template.pod_set, count, first)
         self.tight |= allowed < count
@@ -56,6 +64,8 @@ class Trial:
         return allowed
 
     def schedule(self, pod_set: PodSet, count: int, first: int = 0, among: NodeSet | None = None) -> Scheduled:
+        if not self._provisioned and self._needs_claims_first(pod_set, first):
+            count, self._awaits_volumes = 0, True
         scheduled = self._scheduler.schedule(pod_set, count, placed=first, among=among)
         self._placed[pod_set.namespace, pod_set.title] += len(scheduled.positions)
         self.work += 8 + len(scheduled.positions) + len(scheduled.victims)
@@ -105,10 +115,29 @@ class Trial:
         for pod in pods:
             del self._terminating[_key(pod)]
             self.quota.credit(pod)
-        if pods and self.state.waiting and self.chance.seed % 2:  # Before their successors exist, any pod may move in.
-            moves = self._scheduler.schedule_waiting()
+        if pods and self.chance.seed % 2 and not self.usual:  # Before their successors exist, any pod may move in.
+            self.schedule_waiting()
+
+    def schedule_waiting(self, priority: float = -inf) -> None:
+        """The cluster's own pods of this priority or more."""
+        if self.state.waiting:
+            moves = self._scheduler.schedule_waiting(priority)
             self.overtaken_by += moves.overtaken_by
             self._evicted(moves.victims)
+
+    def provision(self) -> bool:
+        """The manifest's claims get their volumes. False if no pod waits for that."""
+        awaited, self._awaits_volumes, self._provisioned = self._awaits_volumes, False, True
+        return awaited
+
+    def _needs_claims_first(self, pod_set: PodSet, first: int) -> bool:
+        """The scheduler puts a pod aside until its ephemeral claims exist and its Immediate ones are bound."""
+        storage = self.state.storage
+        for _, claim in missing_claims(self.state, pod_set, 1, first):
+            found = storage.classes.get(storage.default_class if claim.storage_class is None else claim.storage_class)
+            if claim.ephemeral or not (found and found.waits_for_consumer):
+                return True
+        return False
 
     def _evicted(self, victims: Sequence[Victim]) -> None:
         """A victim's controller makes another pod, which takes its place under any quota."""
