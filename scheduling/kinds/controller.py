@@ -69,7 +69,7 @@ class _Status(Status, frozen=True):
 
 
 class ControllerSchema(Object, frozen=True):
-    """The fields of all four kinds. Of the template we keep a digest and security settings, and read no env value."""
+    """The fields of all four kinds. Of the template we keep digests and security settings, and no env value."""
 
     spec: _Spec = field(default_factory=_Spec)
     status: _Status = field(default_factory=_Status)
