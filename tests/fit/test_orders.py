@@ -9,6 +9,7 @@ from scheduling.simulator.rollout import sampling
 from tests.fit.builders import HOST, ask, cpu, daemon_set, deployment, node, pod, term, together
 from tests.fit.deployed import apply_over, deployed, quota, rolling, workload
 from tests.fit.rollout_cases import SMALL, bump
+from tests.fit.test_volumes import CLOUD
 
 TWO = [node("a"), node("b")]
 ORDERS = {
@@ -60,6 +61,31 @@ def test_a_cron_job_gets_the_room_that_the_others_leave():
     answer = ask([node("a")], make.manifest("batch/v1", "CronJob", "nightly", spec=spec), deployment(**cpu("3")))
 
     assert [each.replicas for each in answer.workloads] == [1, 1]
+
+
+def test_a_cron_job_does_not_race_the_others():
+    spec = {"schedule": "0 3 * * *", "jobTemplate": {"spec": workload("Job", 2, **cpu("1"))["spec"]}}
+
+    assert ask(TWO, make.manifest("batch/v1", "CronJob", "nightly", spec=spec), deployment(**cpu("4"))).fits is True
+
+
+def test_a_no_has_the_count_of_the_usual_order():
+    """The StatefulSet makes its next pod sooner than the Deployment, though it is later in the file."""
+    before, after = bump(replicas=1, spec={"strategy": {"type": "Recreate"}}, changes=cpu("3"), **SMALL)
+    store = deployment("store", 4, kind="StatefulSet", **SMALL)
+
+    answer = apply_over([node("a")], deployed(before, "a"), after, store)
+
+    assert (answer.fits, [each.replicas for each in answer.workloads]) == (False, [0, 4])
+    assert "we saw from 2 to 4 of them run" in answer.notes[-1]
+
+
+def test_a_pod_that_waits_for_its_ephemeral_claim_is_overtaken():
+    volume = {"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": make.claim("scratch")["spec"]}}}
+
+    answer = ask([node("a"), CLOUD], deployment("x", volumes=[volume], **cpu("4")), deployment("y", 2, **cpu("2")))
+
+    assert [each.replicas for each in answer.workloads] == [0, 2]
 
 
 @pytest.mark.parametrize(("other", "fits"), [(make.pod("once"), None), (deployment("retried"), True)])

@@ -276,8 +276,11 @@ def test_a_disk_stays_attached_to_the_old_pods_node(names, strategy, fits):
     assert fits or "Set maxUnavailable to 1" in answer.workloads[0].stopped_by.suggestion.sentence
 
 
-def test_a_pod_that_never_preempts_may_lose_its_place_to_a_lesser_one():
+def test_a_pod_that_never_preempts_loses_its_place_to_a_lesser_one():
     patient = make.manifest("scheduling.k8s.io/v1", "PriorityClass", "patient", value=9, preemptionPolicy="Never")
     before, after = bump("StatefulSet", changes={"priorityClassName": "patient"}, **BIG)
 
-    assert apply_over([*NODES, pod("lesser", **BIG)], deployed(before, "abc"), patient, after).fits is None
+    answer = apply_over([*NODES, pod("lesser", **BIG)], deployed(before, "abc"), patient, after)
+
+    assert (answer.fits, answer.replicas) == (False, 0)
+    assert "rare luck" in answer.notes[-1]

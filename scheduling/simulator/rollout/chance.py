@@ -24,7 +24,7 @@ class Chance:
 
     def about(self, duration: float) -> float:
         """Mostly within a factor of two of it."""
-        return duration * self._random.lognormvariate(0, 0.6) if self._random else duration
+        return duration * self._random.lognormvariate(0, 0.5) if self._random else duration
 
     def shuffled(self, items: Iterable[T]) -> list[T]:
         result = list(items)

@@ -17,6 +17,7 @@ from scheduling.simulator.scheduler import Victim
 
 MAX_RETRIES = 400  # Of a workload whose pods had no node, because another's were placed since.
 _APPLIED_AT_ONCE = 5  # With more workloads, the first pods may have started before kubectl is through.
+_BACKING_OFF = 4  # One time in so many, the scheduler's backoff mixes up the order of the pods that wait.
 
 _WITH_STRATEGY: dict[str, type[Rollout]] = {
     "Deployment": DeploymentRollout,
@@ -39,9 +40,10 @@ class Outcome:
         self.preempted: list[Victim] = []  # The pods of other workloads.
         self.gave_up = False
         rollouts = [self.rollouts[index] for index in order]
-        if trial.usual and any(each.pod_set.kind == "CronJob" for each in rollouts):  # Its time comes later.
+        if any(each.pod_set.kind == "CronJob" for each in rollouts):  # Its time comes later.
             self._run([each for each in rollouts if each.pod_set.kind != "CronJob"])
-        self._run(rollouts)
+        if not self.gave_up:
+            self._run(rollouts)
 
     @cached_property
     def placements(self) -> list[Counter[int]]:
@@ -111,10 +113,12 @@ class Outcome:
         return acted
 
     def _retry_pending(self, rollouts: list[Rollout]) -> None:
-        """The scheduler hands out freed room before any controller has made another pod."""
-        trial = self.trial
-        trial.creating = False
-        for each in sorted(trial.chance.shuffled(rollouts), key=lambda each: -each.pod_set.spec.priority):
+        """The scheduler hands out freed room by priority and age, before any controller has made another pod."""
+        trial, by_name = self.trial, {(each.pod_set.namespace, each.pod_set.title): each for each in rollouts}
+        waiting, trial.refused, trial.creating = [by_name[key] for key in trial.refused], {}, False
+        if not trial.chance.pick(_BACKING_OFF):
+            waiting = trial.chance.shuffled(waiting)
+        for each in sorted(waiting, key=lambda each: -each.pod_set.spec.priority):
             trial.schedule_waiting(each.pod_set.spec.priority)
             self._tell_owners()
             while not each.refusal and each.step():

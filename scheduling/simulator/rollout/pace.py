@@ -1,22 +1,25 @@
 """Whose turn it usually is, once kubectl has applied a manifest's workloads in the order of the file."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import accumulate
 
 from scheduling.simulator.rollout.base import Rollout
 from scheduling.simulator.rollout.chance import Chance
 
-# Times are counted in requests to the API server.
-_APPLY = 2.0  # kubectl reads each object, and then writes it.
+# Times are counted in a controller's requests to the API server. They follow what real control planes showed.
+_APPLY = 5.0  # From one workload of the file to the next.
 # Until the first pod exists. A Deployment needs a ReplicaSet first, and the next two a ControllerRevision.
 _FIRST_POD = {"Pod": 0.0, "Deployment": 4.0, "StatefulSet": 3.0, "DaemonSet": 3.0}
+_NEXT_POD = {"Deployment": 4.0}  # After a pod has started or ended. The news has to pass through the ReplicaSet.
 _OTHERS = 1.5
 
 
 class Pace:
     def __init__(self, rollouts: Sequence[Rollout], chance: Chance) -> None:
         self._chance = chance
-        self._due = {each: index * _APPLY + self._reaction(each) for index, each in enumerate(rollouts)}
+        applied = accumulate(chance.about(_APPLY) for _ in rollouts)
+        self._due = {each: at + self._delay(each, _FIRST_POD) for each, at in zip(rollouts, applied, strict=True)}
         self._steps: Counter[Rollout] = Counter()
 
     def next(self, awake: Sequence[Rollout]) -> Rollout:
@@ -29,8 +32,8 @@ class Pace:
 
     def restart(self) -> None:
         """Pods have started or ended, and all controllers hear of it at once."""
-        self._due = {each: self._reaction(each) for each in self._due}
+        self._due = {each: self._delay(each, _NEXT_POD) for each in self._due}
         self._steps.clear()
 
-    def _reaction(self, rollout: Rollout) -> float:
-        return self._chance.about(_FIRST_POD.get(rollout.pod_set.kind, _OTHERS))
+    def _delay(self, rollout: Rollout, by_kind: Mapping[str, float]) -> float:
+        return self._chance.about(by_kind.get(rollout.pod_set.kind, _OTHERS))

@@ -46,8 +46,7 @@ class Disagreement(Enum):
 def outcomes(state: ClusterState, plans: Sequence[Plan]) -> list[Outcome]:
     """The first outcome, and after it the one that disagrees with it, if any does. Else those that add something."""
     trial = Trial(state, roomy=_no_choice_matters(state, plans))
-    # The order in which kubectl applies them, but a CronJob waits for its time.
-    first = Outcome(trial, plans, sorted(range(len(plans)), key=lambda index: plans[index].pod_set.kind == "CronJob"))
+    first = Outcome(trial, plans, range(len(plans)))
     if first.trial.roomy or first.gave_up or _is_certain_no(first):
         return [first]
     found, known = [first], _findings(first)

@@ -33,6 +33,7 @@ class Trial:
         self.creating = True  # While it is off, controllers create no pods, and only those that exist are tried.
         self.victims: list[Victim] = []
         self.overtaken_by: list[Pod] = []
+        self.refused: dict[tuple[str, str], None] = {}  # The workloads with a pod that found no node, in that order.
         self.work = 0  # Scheduling cycles, placed pods and victims.
         self.tight = False  # At some point a pod had, or would have had, no node.
         self._scheduler = Scheduler(self.state, tie_break=self.chance.pick, scored=not roomy)
@@ -64,9 +65,11 @@ class Trial:
         return allowed
 
     def schedule(self, pod_set: PodSet, count: int, first: int = 0, among: NodeSet | None = None) -> Scheduled:
-        if not self._provisioned and self._needs_claims_first(pod_set, first):
-            count, self._awaits_volumes = 0, True
-        scheduled = self._scheduler.schedule(pod_set, count, placed=first, among=among)
+        put_aside = not self._provisioned and self._needs_claims_first(pod_set, first)
+        self._awaits_volumes |= put_aside
+        scheduled = self._scheduler.schedule(pod_set, 0 if put_aside else count, placed=first, among=among)
+        if len(scheduled.positions) < count:
+            self.refused[pod_set.namespace, pod_set.title] = None
         self._placed[pod_set.namespace, pod_set.title] += len(scheduled.positions)
         self.work += 8 + len(scheduled.positions) + len(scheduled.victims)
         self.tight |= len(scheduled.positions) < count or not scheduled.cycle.passing
