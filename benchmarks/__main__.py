@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import clutter, fit, fleet, manifests, overload, real, real_drain, scale, shapes, what_if
+from benchmarks import clutter, fit, fleet, manifests, overload, queues, real, real_drain, scale, shapes, what_if
 from tests.support.lab import Lab
 from tests.support.services import Postgres, Redis
 
@@ -12,6 +12,7 @@ PARTS = (
     "real",
     "poll",
     "clutter",
+    "queues",
     "thousand",
     "report",
     "starved",
@@ -50,6 +51,8 @@ def main() -> None:
                         real.later_polls(lab, folder, args.repeats, postgres.new_database)
                     case "clutter":
                         clutter.measure(lab, folder, args.repeats)
+                    case "queues":
+                        queues.measure(lab, folder, args.repeats)
                     case "thousand":
                         scale.thousand(lab, folder, args.clusters, args.nodes)
                     case "report":

@@ -14,7 +14,7 @@ from drf_spectacular.utils import extend_schema_field
 from dashboard.services.choosing import check_groups, labelled, read_selectors
 from dashboard.services.fleet import waiting_pods
 from dashboard.services.limits import DATE_LIMITS
-from scheduling.installed import FINDING_RULES, HUB_TYPES, PENDING_SOURCES
+from scheduling.installed import FINDING_RULES, HUB_TYPES, PENDING_SOURCES, QUEUE_SOURCES
 from scheduling.kinds.pod import PODS
 from scheduling.models import (
     Action,
@@ -30,11 +30,13 @@ from scheduling.models import (
     PendingGroup,
     Policy,
     Pool,
+    Queue,
     Reservation,
 )
 from scheduling.models.clusters import STATE_CHOICES, ClusterQuerySet
 from scheduling.rules.action_kinds import ACTION_KINDS
 from scheduling.rules.groups import MODE_FIELDS
+from scheduling.rules.queues import QueueState
 from scheduling.rules.readiness import State
 from scheduling.simulator.results import Cause, Stage
 
@@ -75,6 +77,10 @@ def namespaces() -> QuerySet[NamespaceUsage]:
 
 def pools() -> QuerySet[Pool]:
     return _with_cluster(Pool.objects.defer("samples"), _DATED)
+
+
+def queues() -> QuerySet[Queue]:
+    return _with_cluster(Queue.objects.all(), (*_DATED, "unread"))
 
 
 def reservations() -> QuerySet[Reservation]:
@@ -223,6 +229,16 @@ class PoolFilter(ListFilter):
         fields = ("name",)
 
 
+class QueueFilter(ListFilter):
+    searched = ("name", "cohort")
+
+    state = filters.ChoiceFilter(choices=[(state.value, state.capitalize()) for state in QueueState])
+
+    class Meta:
+        model = Queue
+        fields = ("name", "cohort", "system")
+
+
 class ReservationFilter(ListFilter):
     searched = ("name", "node")
 
@@ -249,7 +265,7 @@ class PendingFilter(ListFilter):
 
     class Meta:
         model = PendingGroup
-        fields = ("namespace", "name")
+        fields = ("namespace", "name", "queue")
 
 
 class EventFilter(ListFilter):
@@ -327,6 +343,7 @@ _SOURCES: dict[type[Model], tuple[str, ...]] = {
     Node: (),
     NamespaceUsage: (),
     Pool: (),
+    Queue: tuple(dict.fromkeys(name for names in QUEUE_SOURCES.values() for name in names)),
     Reservation: ("reservations",),
     Finding: (*dict.fromkeys(rule.group for rule in FINDING_RULES if rule.needs not in (None, PODS)), *HUB_TYPES),
     PendingGroup: tuple(dict.fromkeys(name for names in PENDING_SOURCES.values() for name in names)),
@@ -335,7 +352,7 @@ _SOURCES: dict[type[Model], tuple[str, ...]] = {
 
 def source_of(row: Model) -> str:
     """The key that `Cluster.unread` has while this row's source cannot be read. Empty if it has none."""
-    if isinstance(row, PendingGroup):
+    if isinstance(row, PendingGroup | Queue):
         return row.unread_source
     return row.group if isinstance(row, Finding) else next(iter(_SOURCES.get(type(row), ())), "")
 

@@ -23,9 +23,13 @@ TAINT_CHECKS = {each.name: each.taint_check for each in INTEGRATIONS if each.tai
 # The hubs share their rules, so a rule may be listed more than once.
 FINDING_RULES = tuple(dict.fromkeys((*CORE_FINDING_RULES, *(rule for each in INTEGRATIONS for rule in each.findings))))
 FINDING_KINDS = list(dict.fromkeys(rule.kind for rule in FINDING_RULES))
+QUEUE_SYSTEMS = {each.name: each.queueing for each in INTEGRATIONS if each.queueing}
+# For each of those, the keys of a cluster's `unread` that leave its queues old.
+QUEUE_SOURCES = {name: ("pending", *(kind.name for kind in each.kinds)) for name, each in QUEUE_SYSTEMS.items()}
 
 _STAGE_KINDS: dict[Stage, tuple[Kind[Any], ...]] = {
     Stage.NOT_PLACED: PLACEMENT_KINDS,
+    Stage.QUEUED: tuple(kind for each in QUEUE_SYSTEMS.values() for kind in each.kinds),
     Stage.NOT_CREATED: (*CONTROLLER_KINDS, CREATE_FAILURES),
     Stage.NOT_STARTED: (START_FAILURES,),
 }

@@ -16,6 +16,7 @@ from dashboard.api.resources import (
     overrides,
     policy,
     pools,
+    queues,
     reservations,
     what_if,
 )
@@ -28,6 +29,7 @@ router.register("namespaces", namespaces.NamespaceViewSet, "namespace")
 router.register("reservations", reservations.ReservationViewSet, "reservation")
 router.register("findings", findings.FindingViewSet, "finding")
 router.register("pending", fit.PendingViewSet, "pending")
+router.register("queues", queues.QueueViewSet, "queue")
 router.register("actions", history.ActionViewSet, "action")
 router.register("history", history.HistoryViewSet, "event")
 router.register("overrides", overrides.OverrideViewSet, "override")

@@ -7,8 +7,8 @@ OPEN = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
 
 def _definition(api_version: str, kind: str, scope: str, spec_fields: Json) -> Json:
     group, version = api_version.split("/")
-    plural = f"{kind.lower()}s"
-    schema = {"type": "object", "properties": {"spec": OPEN | {"properties": spec_fields}, "status": OPEN}}
+    plural = f"{kind.lower()}{'es' if kind.endswith('s') else 's'}"
+    schema = OPEN | {"properties": {"spec": OPEN | {"properties": spec_fields}, "status": OPEN}}
     served = {"name": version, "served": True, "storage": True, "subresources": {"status": {}}}
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
@@ -46,6 +46,10 @@ OCM = _definition(
     "ManagedCluster",
     "Cluster",
     _taints("NoSelect", "PreferNoSelect", "NoSelectIfNew"),
+)
+KUEUE = tuple(
+    _definition("kueue.x-k8s.io/v1beta2", kind, "Namespaced" if kind in ("LocalQueue", "Workload") else "Cluster", {})
+    for kind in ("ClusterQueue", "Cohort", "LocalQueue", "ResourceFlavor", "Workload", "WorkloadPriorityClass")
 )
 RESERVATIONS = _definition(
     "scheduling.koordinator.sh/v1alpha1",

@@ -11,7 +11,7 @@ from typing import Self
 
 from filelock import FileLock, Timeout
 
-from dashboard.demo import crds, standins, story
+from dashboard.demo import crds, kueue, standins, story
 from dashboard.demo import manifests as m
 from dashboard.demo.errors import LabError
 from dashboard.demo.lab import Lab
@@ -79,6 +79,9 @@ class DemoFleet:
         if member is not US_EAST:  # A cluster without Koordinator is normal.
             plane.install_crds(crds.RESERVATIONS)
         member.populate(plane.api)
+        if member is GPU_LAB:
+            plane.install_crds(*crds.KUEUE)
+            kueue.populate(plane.api)
         standins.start_components(plane)
 
     def _loops(self) -> list[Loop]:

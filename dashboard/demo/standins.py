@@ -15,7 +15,8 @@ MANUAL_STORAGE = "manual"  # A storage class that the provisioner leaves to othe
 def start_components(plane: ControlPlane) -> None:
     """Start the controller manager and the scheduler, unless they run."""
     if not plane.runs("kube-controller-manager"):
-        plane.start_controllers("statefulset", "deployment", "replicaset", "daemonset", "disruption", leader_elect=True)
+        controllers = ("statefulset", "deployment", "replicaset", "daemonset", "job", "disruption")
+        plane.start_controllers(*controllers, leader_elect=True)
     if not plane.runs("kube-scheduler"):
         plane.start_scheduler(leader_elect=True)
 

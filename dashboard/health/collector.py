@@ -16,6 +16,7 @@ from django.utils import timezone
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from dashboard.health.queues import queue_metrics
 from dashboard.services.fleet import stranded_of
 from scheduling.installed import FINDING_KINDS
 from scheduling.models import Cluster, Event, Finding, Outcome, Override, PendingGroup, Policy, Worker
@@ -50,6 +51,7 @@ class FleetCollector(Collector):
             self._polls,
         ):
             yield from family()
+        yield from queue_metrics({cluster.pk: cluster.name for cluster in self.clusters}, self.now)
 
     def _service(self) -> Iterator[Metric]:
         last_poll = max(filter(None, (cluster.judged_at for cluster in self.clusters)), default=None)

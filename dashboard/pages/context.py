@@ -129,6 +129,7 @@ class Console:
         entries = (
             ("Fleet", "fleet", sum(self._states[state] for state in _ALARMING_STATES), self.worst),
             ("Pending", "pending", sum(self._waiting.values()), ""),
+            ("Queues", "queues", 0, ""),
             ("Findings", "findings", Finding.objects.count(), ""),
             ("Nodes", "nodes", 0, ""),
             ("Reservations", "reservations", 0, ""),

@@ -32,7 +32,11 @@ PENDING = ListPage(
         number_column("Pods", "count"),
         Column("Waiting", "oldest", cell="{{ row.oldest|when:'for' }}"),
         Column(
-            "Cause", "cause", cell='<span class="chip">{{ row.cause|cause }}</span><small>{{ row.stage|label }}</small>'
+            "Cause",
+            "cause",
+            cell='<span class="chip{% if row.cause == "inadmissible" %} bad{% endif %}">{{ row.cause|cause }}</span>'
+            "<small>{{ row.stage|label }}{% if row.explanation.position %}: "
+            "number {{ row.explanation.position|number }} in {{ row.queue }}{% endif %}</small>",
         ),
         Column(
             "Why",

@@ -24,6 +24,7 @@ from dashboard.pages import (
     pending,
     policy,
     pools,
+    queues,
     reservations,
     what_if,
 )
@@ -51,6 +52,7 @@ urlpatterns = [
     path("pending/", list_view(pending.PENDING), name="pending"),
     path("pending/<int:pk>/", pending.group_page, name="pending_group"),
     path("pending/<int:pk>/elsewhere/", pending.elsewhere, name="elsewhere"),
+    path("queues/", list_view(queues.QUEUES), name="queues"),
     path("fit/", fit.fit_page, name="fit"),
     path("what-if/", what_if.what_if_page, name="what_if"),
     path("history/", list_view(history.HISTORY), name="history"),

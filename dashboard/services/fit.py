@@ -64,12 +64,12 @@ class Simulation:
         return self._ask(clusters, request, every=every)
 
     def elsewhere(self, group: PendingGroup) -> FleetFit:
-        """How each other cluster would take one of the group's pods now."""
+        """How each other cluster would take one of the group's pods now, or all of a workload that is queued."""
         if not (workload := group.why.workload):
             return FleetFit([])
         own = [group.cluster_id, group.cluster.duplicate_of_id or 0]
         others = Cluster.objects.counted().with_status().exclude(pk__in=own)
-        return self._ask(list(others), FitRequest((workload,), on_top=True))
+        return self._ask(list(others), FitRequest((workload, *group.why.other_pod_sets), on_top=True))
 
     def _ask(self, clusters: list[Cluster], request: FitRequest, *, every: bool = False) -> FleetFit:
         bare_hubs = frozenset(each.name for each in clusters if each.is_only_a_hub)

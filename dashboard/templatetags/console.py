@@ -14,6 +14,7 @@ from django.utils.safestring import SafeString
 from dashboard.pages import formatting, links
 from dashboard.pages.context import Console
 from dashboard.pages.graphics import bars
+from dashboard.pages.graphics.quotas import quota_meter
 from dashboard.pages.lists import ColumnNode
 from dashboard.pages.survival import SurvivalLine
 from scheduling.kinds.common import quantities
@@ -31,6 +32,7 @@ register.filter("sentence", sentence)
 register.filter("some", first_few)
 register.filter("url", links.url)
 register.filter("amount_of", bars.amount_of)
+register.filter("quota_meter", quota_meter)
 
 _OUTCOME_ICONS = {
     "pending": "clock",

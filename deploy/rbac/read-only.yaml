@@ -29,6 +29,8 @@ rules:
   - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list, watch]}
   - {apiGroups: [scheduling.koordinator.sh], resources: [reservations], verbs: [get, list, watch]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [koord-scheduler], verbs: [get]}
+  - {apiGroups: [kueue.x-k8s.io], resources: [clusterqueues, localqueues, resourceflavors, cohorts, workloads, workloadpriorityclasses], verbs: [list, watch]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [c1f6bfd2.kueue.x-k8s.io], verbs: [get]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [clusternet-scheduler], verbs: [get]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [clusternet-controller-manager], verbs: [get]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [karmada-scheduler], verbs: [get]}

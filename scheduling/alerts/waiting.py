@@ -9,6 +9,7 @@ from scheduling.installed import PENDING_SOURCES
 from scheduling.models import PendingGroup, Policy
 from scheduling.rules.alerts import AlertCondition, AlertKind, ClusterHealth
 from scheduling.rules.readiness import State
+from scheduling.simulator.results import Cause
 
 
 def long_waits(fleet: Sequence[ClusterHealth], now: datetime) -> list[AlertCondition]:
@@ -19,6 +20,7 @@ def long_waits(fleet: Sequence[ClusterHealth], now: datetime) -> list[AlertCondi
     for name in ("", *policy.groups):
         too_long |= Q(cluster__group=name, oldest__lte=now - policy.for_group(name).waiting_after)
     groups = PendingGroup.objects.filter(too_long, cluster__observed_at__gte=policy.fresh_since(now))
+    groups = groups.exclude(cause=Cause.WAITING_FOR_QUOTA)  # That is what a batch queue is for.
     for stage, sources in PENDING_SOURCES.items():
         groups = groups.exclude(stage=stage, cluster__unread__has_any_keys=sources)
     conditions = {}

@@ -4,5 +4,6 @@ from scheduling.integrations.base import Integration
 from scheduling.integrations.hubs import HUBS
 from scheduling.integrations.karpenter import KARPENTER
 from scheduling.integrations.koordinator import KOORDINATOR
+from scheduling.integrations.kueue import KUEUE
 
-INTEGRATIONS: tuple[Integration, ...] = (KOORDINATOR, KARPENTER, *HUBS)
+INTEGRATIONS: tuple[Integration, ...] = (KOORDINATOR, KARPENTER, KUEUE, *HUBS)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from scheduling.integrations.queueing import QueueSystem
 from scheduling.kinds.common.kind import Kind
 from scheduling.kinds.common.permissions import Feature
 from scheduling.kinds.lease import Lease
@@ -49,6 +50,7 @@ class Integration:
     hub: HubType | None = None
     taint_check: TaintCheck | None = None
     reservations: ReservationType | None = None
+    queueing: QueueSystem | None = None
     node_pools: Kind[NodePool] | None = None  # One of `kinds`, if it is an autoscaler.
     # A subclass of a built-in filter takes its place. Any other runs after the built-in ones.
     filters: tuple[type[Filter], ...] = ()

@@ -5,6 +5,7 @@ from scheduling.kinds.common.security import SecuredTemplate
 from scheduling.manifests.contents import ManifestObject
 from scheduling.manifests.documents import Field
 from scheduling.rules.pod_security import violations
+from scheduling.simulator.admission.queueing import QUEUE_GROUP
 from scheduling.simulator.template import Template
 
 # An annotation and its value, and how the names begin of the containers that it keeps out.
@@ -30,6 +31,8 @@ def read_template(item: ManifestObject, template: Field) -> Template:
     claims = item.field["spec"]["volumeClaimTemplates"] if item.kind == "StatefulSet" else ()
     replaced = [each["metadata"]["name"].read(str, "") for each in claims]
     containers = (*template["spec"]["containers"], *template["spec"]["initContainers"])
+    job = (item.field["spec"]["jobTemplate"] if item.kind == "CronJob" else item.field)["metadata"]
+    keys = (*job["annotations"].mapping(), *annotations.mapping())
     return Template(
         has_bind_mount_options=any(
             each["bindMountOptions"].value for one in containers for each in one["volumeMounts"]
@@ -37,6 +40,8 @@ def read_template(item: ManifestObject, template: Field) -> Template:
         violations=violations(template.read(SecuredTemplate, SecuredTemplate()), replaced),
         states_priority=bool(template["spec"]["priority"]),
         workload_labels=item.field["metadata"]["labels"].read(Labels, {}),
+        job_labels=job["labels"].read(Labels, {}) if item.kind == "CronJob" else {},
+        queue_annotations=tuple(key for key in map(str, keys) if key.startswith(f"{QUEUE_GROUP}/")),
         declined_sidecars=tuple(prefix for (key, off), prefix in _OPT_OUTS.items() if annotations[key].value == off),
         in_pod_group=any(annotations[key] for key in _POD_GROUP_ANNOTATIONS),
     )

@@ -6,6 +6,7 @@ from scheduling.models.overrides import Override
 from scheduling.models.pending import PendingGroup
 from scheduling.models.policy import Policy, Thresholds
 from scheduling.models.policy_diffs import PolicyDiff
+from scheduling.models.queues import Queue
 from scheduling.models.reservations import Reservation
 from scheduling.models.resilience import Pool, Survival
 from scheduling.models.samples import UsageSample
@@ -35,6 +36,7 @@ __all__ = [
     "Policy",
     "PolicyDiff",
     "Pool",
+    "Queue",
     "Reservation",
     "StateChange",
     "Survival",

@@ -28,6 +28,7 @@ class PendingGroup(models.Model):
     workload = models.TextField()  # Its name, or the oldest pod's where equal pods have no controller.
     stage = models.TextField(default=results.Stage.NOT_SCHEDULED.value)
     cause = models.TextField()
+    queue = models.TextField(blank=True, default="", db_default="")
     sentence = models.TextField()
     count = models.IntegerField()
     oldest = models.DateTimeField()

@@ -1,5 +1,6 @@
 """Explains what waits at each stage, stores it, and follows each workload until it runs."""
 
+import dataclasses
 import logging
 from collections import defaultdict
 from collections.abc import Mapping
@@ -11,8 +12,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from scheduling.integrations.hubs.not_placed import explain_not_placed, placement_progress
+from scheduling.integrations.queueing import Survey
 from scheduling.kinds.common.snapshot import Snapshot
 from scheduling.models import PendingGroup
+from scheduling.polling.queues import QueueWriter, is_interrupted, survey_queues
 from scheduling.polling.rows import Rows
 from scheduling.rules.usage import ClusterUsage
 from scheduling.simulator import results
@@ -26,11 +29,13 @@ log = logging.getLogger(__name__)
 # Pods and controllers come by separate watches, so a workload can seem to be gone between two of its pods.
 _GONE_FOR_GOOD = timedelta(minutes=1)
 _BATCH = 500
+_UNSETTLED = (Progress.STARTING, Progress.ADMITTED)
 
 
 class ByStage(Struct, frozen=True):
     groups: Mapping[Stage, list[results.PendingGroup]]  # A stage that cannot be read is left out.
     until: datetime | None = None  # When they change even if the cluster does not.
+    surveys: Mapping[str, Survey] = {}
 
     @property
     def outdated(self) -> bool:
@@ -41,10 +46,12 @@ def explain_stages(cluster_usage: ClusterUsage) -> ByStage | None:
     """None after an error."""
     now = timezone.now()
     try:
-        unbound = explain_pending(cluster_usage)
+        surveys = survey_queues(cluster_usage)
+        unbound = _explain_unbound(cluster_usage, list(surveys.values()))
+        queued = [group for group in unbound if group.stage is Stage.QUEUED]
         by_stage = {
             Stage.NOT_PLACED: explain_not_placed(cluster_usage.snapshot),
-            Stage.QUEUED: [group for group in unbound if group.stage is Stage.QUEUED],
+            Stage.QUEUED: None if is_interrupted(cluster_usage) else queued,
             Stage.NOT_CREATED: explain_not_created(cluster_usage),
             Stage.NOT_SCHEDULED: [group for group in unbound if group.stage is Stage.NOT_SCHEDULED],
             Stage.NOT_STARTED: explain_not_started(cluster_usage, now),
@@ -53,7 +60,15 @@ def explain_stages(cluster_usage: ClusterUsage) -> ByStage | None:
     except Exception:  # It reads specs that anyone can write, and taints and cleanup must not stop for it.
         log.exception("Pending pods could not be explained")
         return None
-    return ByStage({stage: groups for stage, groups in by_stage.items() if groups is not None}, until)
+    return ByStage({stage: groups for stage, groups in by_stage.items() if groups is not None}, until, surveys)
+
+
+def _explain_unbound(cluster_usage: ClusterUsage, surveys: list[Survey]) -> list[results.PendingGroup]:
+    """A queue knows better than the scheduler's model why its own pods wait."""
+    if explained := {pod for each in surveys for pod in each.explained}:
+        others = [pod for pod in cluster_usage.unbound if (pod.namespace, pod.name) not in explained]
+        cluster_usage = dataclasses.replace(cluster_usage, unbound=others)
+    return [*explain_pending(cluster_usage), *(group for each in surveys for group in each.groups)]
 
 
 class _Stored(Struct, frozen=True):
@@ -76,9 +91,10 @@ class PendingWriter:
             stage: Rows(PendingGroup, {"cluster_id": cluster_id, "stage": stage.value}, ("key",), group_fields)
             for stage in Stage
         }
+        self._queues = QueueWriter(cluster_id)
         self._waiting: dict[Stage, dict[str, _Stored]] = {stage: {} for stage in Stage}
         self._followed: dict[tuple[Stage, str], _Ended] = {}
-        unsettled = self._all.filter(progress__in=("", Progress.STARTING), stage__in=list(Stage))
+        unsettled = self._all.filter(progress__in=("", *_UNSETTLED), stage__in=list(Stage))
         columns = ("stage", "key", "namespace", "workload", "oldest", "ended_at", "progress")
         for stage, key, namespace, name, oldest, ended_at, progress in unsettled.values_list(*columns):
             if ended_at:
@@ -91,8 +107,9 @@ class PendingWriter:
         for stage, groups in by_stage.groups.items():
             if groups or self._waiting[stage]:
                 self._store_stage(stage, groups, now)
+        self._queues.store(by_stage.surveys)
         if self._followed:
-            self._follow(snapshot, now)
+            self._follow(snapshot, by_stage.surveys, now)
 
     def _store_stage(self, stage: Stage, groups: list[results.PendingGroup], now: datetime) -> None:
         before = self._waiting[stage]
@@ -111,7 +128,7 @@ class PendingWriter:
         self._rows[stage].sync({(each.key,): each for each in groups})
         self._waiting[stage] = current
 
-    def _follow(self, snapshot: Snapshot, now: datetime) -> None:
+    def _follow(self, snapshot: Snapshot, surveys: Mapping[str, Survey], now: datetime) -> None:
         waiting = {each.workload for stage in self._waiting.values() for each in stage.values()}
         freed = {key: each for key, each in self._followed.items() if each.workload not in waiting}
         on_hub = {each.workload for (stage, _), each in freed.items() if stage is Stage.NOT_PLACED}
@@ -122,11 +139,13 @@ class PendingWriter:
         changed: defaultdict[tuple[Stage, Progress], list[str]] = defaultdict(list)
         for (stage, key), each in freed.items():
             progress = found[each.workload]
+            if progress is Progress.GONE and any(each.workload in survey.admitted for survey in surveys.values()):
+                progress = Progress.ADMITTED
             if progress != each.progress:
                 each.progress = progress
                 changed[stage, progress].append(key)
             may_return = progress is Progress.GONE and now - each.at < _GONE_FOR_GOOD
-            if progress is not Progress.STARTING and not may_return:
+            if progress not in _UNSETTLED and not may_return:
                 del self._followed[stage, key]
         for (stage, progress), keys in changed.items():
             self._update(stage, keys, progress=progress, progress_at=now)
@@ -137,7 +156,7 @@ class PendingWriter:
 
 
 def group_fields(group: results.PendingGroup) -> dict[str, Any]:
-    copied = ("key", "namespace", "name", "cause", "sentence", "count", "oldest")
+    copied = ("key", "namespace", "name", "cause", "queue", "sentence", "count", "oldest")
     names = (f"{group.namespace}/{group.name}", f"{group.namespace}/{group.name.partition('/')[2]}", *group.all_pods)
     return {name: getattr(group, name) for name in copied} | {
         "workload": group.workload_name,

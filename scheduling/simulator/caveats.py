@@ -65,6 +65,8 @@ def cluster_caveats(state: ClusterState, pod_set: PodSet) -> Iterator[Caveat]:
     """What its API server may refuse, and the pods and nodes that could not be read."""
     minor = minor_version(state.snapshot.version) or 0
     for each in pod_set.objections:
+        if each.unless_served and each.unless_served in state.snapshot.api_groups:
+            continue
         if each.until_minor is None or minor < each.until_minor:
             yield Caveat(each.sentence, each.voids_yes, each.voids_no)
     if minor > NEWEST_MINOR:

@@ -64,8 +64,10 @@ class Objection(Struct, frozen=True):
 
     sentence: str
     until_minor: int | None = None  # Kubernetes has no objection from this minor version on.
+    unless_served: str = ""  # Nor has a cluster that serves this API group.
     voids_yes: bool = True
     voids_no: bool = False
+    suspended: bool = False  # That is all: a queue that admits the workload resumes it.
 
 
 class Operated(Struct, frozen=True, kw_only=True):

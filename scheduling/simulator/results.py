@@ -43,6 +43,7 @@ class Progress(StrEnum):
     STARTING = "starting"  # We know of nothing that holds it back, but it is not there yet.
     RUNNING = "running"
     PLACED = "placed"  # By a hub.
+    ADMITTED = "admitted"  # By a queue. We cannot tell which pods are its own.
     GONE = "gone"
 
 
@@ -74,6 +75,11 @@ class Cause(LabelledEnum):
     POD_SECURITY = "pod_security", "Pod Security"
     WEBHOOK = "webhook", "Webhook"
     REFUSED = "refused", "Refused"
+    # In a batch queue.
+    WAITING_FOR_QUOTA = "waiting_for_quota", "Waiting will help"
+    INADMISSIBLE = "inadmissible", "Will never be admitted"  # Unless someone changes it or the queue.
+    QUEUE_STOPPED = "queue_stopped", "On hold"
+    ADMISSION_CHECKS = "admission_checks", "Admission checks"
     # On its node.
     SANDBOX = "sandbox", "Pod sandbox"
     MOUNT = "mount", "Volume mount"
@@ -81,11 +87,12 @@ class Cause(LabelledEnum):
 
 
 _NOT_CREATED = (Cause.QUOTA, Cause.LIMIT_RANGE, Cause.POD_SECURITY, Cause.WEBHOOK, Cause.REFUSED)
+_QUEUED = (Cause.GATED, Cause.WAITING_FOR_QUOTA, Cause.INADMISSIBLE, Cause.QUEUE_STOPPED, Cause.ADMISSION_CHECKS)
 _NOT_STARTED = (Cause.SANDBOX, Cause.MOUNT, Cause.IMAGE)
-_NOT_THE_SCHEDULERS = (Cause.ROLLOUT, Cause.PLACEMENT, Cause.GATED, *_NOT_CREATED, *_NOT_STARTED)
+_NOT_THE_SCHEDULERS = (Cause.ROLLOUT, Cause.PLACEMENT, *_QUEUED, *_NOT_CREATED, *_NOT_STARTED)
 CAUSES_BY_STAGE = {
     Stage.NOT_PLACED: (Cause.PLACEMENT, Cause.NOT_EXAMINED),
-    Stage.QUEUED: (Cause.GATED, Cause.NOT_EXAMINED),
+    Stage.QUEUED: (*_QUEUED, Cause.UNKNOWN, Cause.NOT_EXAMINED),
     Stage.NOT_CREATED: (*_NOT_CREATED, Cause.NOT_EXAMINED),
     Stage.NOT_SCHEDULED: tuple(cause for cause in Cause if cause not in _NOT_THE_SCHEDULERS),
     Stage.NOT_STARTED: (*_NOT_STARTED, Cause.UNKNOWN, Cause.NOT_EXAMINED),
@@ -256,6 +263,9 @@ class PendingGroup(Result, frozen=True, kw_only=True):
     autoscaler: str = ""
     scale_up: str = ""  # Whether it could add a node that takes these pods.
     workload: PodSet | None = None  # One replica, to ask other clusters. Only for pods that have no node.
+    other_pod_sets: tuple[PodSet, ...] = ()  # If it is admitted as a whole. Each then has all its replicas.
+    queue: str = ""
+    position: int | None = None  # Its place in that queue, from 1.
 
     @property
     def workload_name(self) -> str:

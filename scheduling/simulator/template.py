@@ -29,6 +29,8 @@ class Template(Struct, frozen=True, kw_only=True, omit_defaults=True):
     violations: tuple[Violation, ...] = ()
     states_priority: bool = False  # Even 0 must then equal its class's.
     workload_labels: Labels = {}  # Of the object that holds the template.
+    job_labels: Labels = {}  # Of the Jobs that a CronJob makes.
+    queue_annotations: tuple[str, ...] = ()  # The keys of those that a queue reads, on the object or its template.
     declined_sidecars: tuple[str, ...] = ()  # How the names begin of containers whose injection it opts out of.
     in_pod_group: bool = False  # By an annotation.
     has_bind_mount_options: bool = False

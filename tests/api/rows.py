@@ -14,6 +14,7 @@ from scheduling.polling.persist import pod_share
 from scheduling.polling.pools import store_pools
 from scheduling.rbac import access
 from scheduling.rules import usage_fields
+from scheduling.rules.queues import Quota
 from scheduling.rules.usage import compute_usage
 from scheduling.simulator.queries.fragmentation import stranded
 from scheduling.simulator.queries.pending import explain_pending
@@ -77,6 +78,8 @@ def fill(cluster, hub):
     store_pools(cluster.pk, cluster_usage(), now.date())
     cluster.namespaces.create(name="default", pods=1, cpu=1000)
     add_reservation(cluster, "spare")
+    quotas = to_builtins([Quota(flavor="h100", resource="cpu", quota=4000, used=1500, lendable=2500, available=2500)])
+    cluster.queues.create(system="kueue", name="research", state="active", waiting=2, oldest=now, quotas=quotas)
     orphan = {"subject": "pod", "namespace": "default", "name": "db-0", "uid": "uid-0", "detail": "Its claim is gone."}
     cluster.findings.create(group="claims", kind="missing_claim", deletable=True, objections=[], **orphan)
     cluster.overrides.create(kind="silence", reason="Planned work.", actor="admin", expires_at=now + timedelta(hours=1))

@@ -8,7 +8,7 @@ from tests.api import rows
 from tests.api.client import in_hours
 from tests.pages.seed import full_access
 
-AGED = ["clusters/", "nodes/", "pools/", "namespaces/", "reservations/", "findings/", "pending/"]
+AGED = ["clusters/", "nodes/", "pools/", "namespaces/", "reservations/", "findings/", "pending/", "queues/"]
 
 
 def change(cluster, **fields):

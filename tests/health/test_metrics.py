@@ -67,6 +67,8 @@ def test_the_figures(scrape):
         ("gpus", "east", "allocatable"): 2,
         ("stranded_gpus", "east"): 2,
         ("pending_pods", "east"): 1,
+        ("queue_workloads", "east", "research", "waiting", "kueue"): 2,
+        ("queue_resources", "east", "h100", "used", "research", "cpu", "kueue"): 1.5,
         ("findings", "east", "missing_claim"): 1,
         ("overrides", "east", "silence"): 1,
         ("actions_last_hour", "east", "delete_pod", "done"): 1,
@@ -126,7 +128,7 @@ def test_the_docs_list_every_metric_and_the_rules_use_no_other(scrape):
     def named(path):
         return set(re.findall(r"schedwatch_(?:cluster_)?([a-z_]+)", (ROOT / path).read_text()))
 
-    rows.add_cluster("east")
+    rows.fill(rows.add_cluster("east"), rows.add_cluster("hub"))
     served = {name for name, *_ in scrape()}
     assert named("docs/metrics.md") == served
     assert named("deploy/prometheus/alerts.yml") <= served

@@ -19,6 +19,7 @@ from scheduling.models import (
     Override,
     PendingGroup,
     Pool,
+    Queue,
     Reservation,
     UsageSample,
 )
@@ -113,6 +114,22 @@ def pool(of, index, text=""):
         scarcest="cpu",
         days_until_full=40,
         trend="At the last weeks' trend, it runs out of cpu in about 40 days.",
+    )
+
+
+def queue(of, index, text=""):
+    quota = {"flavor": f"h100{text}", "resource": f"nvidia.com/gpu{text}", "quota": 8, "used": 10, "borrowed": 2}
+    return Queue(
+        cluster=of,
+        system="kueue",
+        name=f"queue-{index}{text}",
+        cohort=f"research{text}",
+        state="stopped",
+        problem=f"It is stopped.{text}",
+        waiting=3,
+        inadmissible=1,
+        oldest=timezone.now() - timedelta(hours=1),
+        quotas=[quota | {"lendable": 0, "available": 0}],
     )
 
 
@@ -220,7 +237,7 @@ def samples(of, minutes_ago, step=60):
 
 def fill(of, rows, text=""):
     """So many rows of each kind."""
-    for build in (node, pool, reservation, finding, pending_group):
+    for build in (node, pool, queue, reservation, finding, pending_group):
         built = [build(of, index, text) for index in range(rows)]
         type(built[0]).objects.bulk_create(built)
     NamespaceUsage.objects.bulk_create(

@@ -15,6 +15,7 @@ from tests.pages.site import LISTS, addresses
 QUERIES = {
     "fleet": 23,
     "capacity": 13,
+    "queues": 11,
     "pools": 11,
     "namespaces": 11,
     "nodes": 11,

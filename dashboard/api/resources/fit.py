@@ -177,6 +177,9 @@ class PendingSerializer(ObservedSerializer):
     message = TypedField(
         str, source="explanation.message", default="", help_text="From the hub, the API server or the kubelet."
     )
+    position = TypedField(
+        int | None, source="explanation.position", default=None, help_text="Its place in `queue`, from 1."
+    )
     pods = _explained("pods", list[str], "The oldest few. The explanation is that of the first.")
     requests = _explained("requests", Amounts)
     scheduler_message = _explained("scheduler_message", str)
@@ -198,7 +201,7 @@ class PendingSerializer(ObservedSerializer):
         fields = read_only_fields = (
             *("id", "cluster", "namespace", "name", "stage", "cause", "sentence", "count", "oldest", "pods"),
             *("requests", "message", "scheduler_message", "node_count", "funnel", "nearest", "suggestion", "unknown"),
-            *("autoscaler", "scale_up", "preemption", "observed_at", "stale"),
+            *("autoscaler", "scale_up", "preemption", "queue", "position", "observed_at", "stale"),
         )
 
 

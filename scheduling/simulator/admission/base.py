@@ -34,6 +34,7 @@ class Admission:
     state: ClusterState
     pod_set: PodSet  # As it would be stored.
     refusal: Diagnosis | None = None  # The first. No pod is then created, whatever the room.
+    let_through: int = 0  # How many pods run in spite of it, where a queue has quota for only some.
     fixes: tuple[Fix, ...] = ()  # For that refusal.
     caveats: list[Caveat] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from scheduling.integrations import INTEGRATIONS
+from scheduling.integrations.queueing import Applicant
 from scheduling.kinds.common.podspec import Labels
 from scheduling.kinds.controller import Controller, active_pods
 from scheduling.kinds.deployment import DEPLOYMENTS
@@ -30,6 +32,7 @@ class Template:
 
     pod_set: PodSet  # Admitted.
     refusal: Diagnosis | None = None  # Then no pod is created from it.
+    let_through: int = 0  # Except for this many.
 
 
 @dataclass(slots=True)
@@ -48,7 +51,7 @@ class Plan:
 
     @property
     def template(self) -> Template:
-        return Template(self.pod_set, self.admission.refusal)
+        return Template(self.pod_set, self.admission.refusal, self.admission.let_through)
 
     @property
     def may_have_changed(self) -> bool:
@@ -72,10 +75,15 @@ def make_plans(
     """With `env_changed`, env values that we cannot compare are taken to differ from the cluster's."""
     # A chart that is applied again brings the Jobs that set it up. They are a no only if nothing else is asked about.
     completed = [bool(each.controller and each.controller.ending == "completed") for each in running]
-    return [
+    plans = [
         _plan(state, replace(asked, replicas=0) if done and not all(completed) else asked, its, env_changed)
         for asked, its, done in zip(pod_sets, running, completed, strict=True)
     ]
+    applicants = [Applicant(each.asked, each.admission, bool(each.running), each.current) for each in plans]
+    for integration in INTEGRATIONS:
+        if integration.queueing:
+            integration.queueing.admit(applicants)
+    return plans
 
 
 def _plan(state: ClusterState, asked: PodSet, running: Running, env_changed: bool) -> Plan:

@@ -39,6 +39,7 @@ class Trial:
         self._scheduler = Scheduler(self.state, tie_break=self.chance.pick, scored=not roomy)
         self._terminating: dict[tuple[str, str], Pod] = {}
         self._placed: Counter[tuple[str, str]] = Counter()
+        self._let_through: Counter[int] = Counter()  # By the id of a refused template's pod set.
         self._stuck: set[tuple[str, str]] = set()
         self._provisioned = not usual
         self._awaits_volumes = False
@@ -60,7 +61,11 @@ class Trial:
         return allowed
 
     def create(self, template: Template, count: int) -> int:
+        key = id(template.pod_set)
+        if template.let_through:
+            template, count = Template(template.pod_set), min(count, template.let_through - self._let_through[key])
         if allowed := self.allowed(template, count):
+            self._let_through[key] += allowed
             self.quota.charge(template.pod_set, allowed)
         return allowed
 
