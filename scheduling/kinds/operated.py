@@ -1,6 +1,6 @@
 """The custom resources from which operators make pods. Fit asks whether one exists, has ended or would change."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from sys import intern
 
@@ -38,12 +38,17 @@ class OperatedSchema(Object, frozen=True):
 
 
 def templates_revision(spec: Raw) -> Revision:
-    """One digest of all the pod templates in a custom resource's spec. It leaves out env values."""
+    """One revision for all the pod templates in a custom resource's spec."""
     revisions = [read_revision("ReplicaSet", RevisionSchema(template=each))[0] for each in _templates(spec)]
     return Revision(
-        template=sum(number * each.template for number, each in enumerate(revisions, 1)) % 2**48,
-        has_env_values=any(each.has_env_values for each in revisions),
+        template=_joined(each.template for each in revisions),
+        env=_joined(each.env for each in revisions),
+        env_key_id=max((each.env_key_id for each in revisions), default=0),
     )
+
+
+def _joined(digests: Iterable[int]) -> int:
+    return sum(number * digest for number, digest in enumerate(digests, 1)) % 2**48
 
 
 def _templates(raw: Raw) -> Iterator[Raw]:

@@ -43,6 +43,7 @@ def as_operated(pod_set: PodSet, item: ManifestObject, part: Part) -> PodSet:
             owner_pattern=role.owner_pattern,
             objects=objects if first else {},
             updatable=operator.updatable,
+            minds_env_values=reading.minds_env_values,
             suspended=reading.suspended,
         ),
         unknown=(f"We do not check that the operator of {item.title} runs, or how it is set up.",),
@@ -55,10 +56,9 @@ def _revision(part: Part) -> Revision:
     if reading.minds_any_change:
         return Revision(template=-1)
     try:
-        revision = templates_revision(msgspec.Raw(msgspec.json.encode(reading.spec.mapping())))
+        return templates_revision(msgspec.Raw(msgspec.json.encode(reading.spec.mapping())))
     except (*DECODE_ERRORS, TypeError) as error:
         raise reading.spec.error(f"this cannot be read: {str(error)[:200]}.") from error
-    return replace(revision, has_env_values=revision.has_env_values and reading.minds_env_values)
 
 
 def _labels_we_lack(pod_set: PodSet) -> Iterator[Objection]:

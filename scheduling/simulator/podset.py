@@ -80,6 +80,7 @@ class Operated(Struct, frozen=True, kw_only=True):
     owner_pattern: str = ""  # A regular expression that their owner's name must match too.
     objects: dict[str, int] = {}  # What else a quota counts for the workload. Only its first role has them.
     updatable: bool = False  # Its operator scales and replaces the pods of one that exists.
+    minds_env_values: bool = True  # If not, changing one needs no more room.
     suspended: bool = False
 
 

@@ -250,10 +250,25 @@ def test_a_stored_object_keeps_no_env_value_and_may_have_the_webhooks_defaults()
     with_env["spec"]["containers"][0]["env"] = [{"name": "TOKEN", "value": "hunter2"}]
     manifest = job_set(replicated(pods=with_env))
     pods, kinds = existing("JobSet", manifest=manifest)
-    assert answer(manifest, 6, pods, **kinds).fits is None
+    assert answer(manifest, 6, pods, **kinds).fits is True
+    with_env["spec"]["containers"][0]["env"][0]["value"] = "another"
+    assert answer(job_set(replicated(pods=with_env)), 6, pods, **kinds).fits is None
     sent = msgspec.json.encode(request(manifest))
     assert "hunter2" not in f"{kinds} {sent}"
     assert msgspec.json.decode(sent, type=FitRequest) == request(manifest)
+
+
+@pytest.mark.parametrize(("surge", "fits"), [(0, True), (1, None)])
+def test_a_changed_env_value_needs_room_only_with_a_surge(surge, fits):
+    def with_level(level):
+        pods = template()
+        pods["spec"]["containers"][0]["env"] = [{"name": "LEVEL", "value": level}]
+        strategy = {"rollingUpdateConfiguration": {"maxSurge": surge}}
+        return leader_worker_set({"workerTemplate": pods}, rolloutStrategy=strategy)
+
+    pods, kinds = existing("LeaderWorkerSet", manifest=with_level("info"))
+
+    assert answer(with_level("debug"), 6, pods, **kinds).fits is fits
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from scheduling.kinds.common.snapshot import Snapshot
 from scheduling.kinds.controller import DAEMON_SETS, JOBS, REPLICA_SETS, STATEFUL_SETS, Controller
 from scheduling.kinds.deployment import DEPLOYMENTS, Deployment
@@ -75,6 +77,8 @@ def _of_operated(snapshot: Snapshot, pod_set: PodSet, pods: list[Pod]) -> Runnin
     running = Running()
     if pod_set.operated and pod_set.revision:
         if stored := (snapshot.named(pod_set.operated.watched) or {}).get(f"{pod_set.namespace}/{pod_set.name}"):
+            if not pod_set.operated.minds_env_values:
+                stored = replace(stored, revision=replace(pod_set.revision, template=stored.revision.template))
             running.controllers[pod_set.name] = stored
         for pod in pods_of(pod_set, pods):
             (running.terminating if pod.deletion_deadline else running.pods).append(pod)
