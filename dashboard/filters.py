@@ -291,14 +291,19 @@ class OverrideFilter(ListFilter):
     searched = ("name", "namespace", "reason", "actor")
 
     active = filters.BooleanFilter(method="by_activity", label="In force")
+    planned = filters.BooleanFilter(method="by_start", label="Still to start")
 
     class Meta:
         model = Override
-        fields = ("kind", "actor")
+        fields = ("kind", "actor", "window")
 
     def by_activity(self, rows: QuerySet[Override], name: str, active: bool) -> QuerySet[Override]:
         in_force = Q(pk__in=Override.objects.in_force().values("pk"))
         return rows.filter(in_force if active else ~in_force)
+
+    def by_start(self, rows: QuerySet[Override], name: str, planned: bool) -> QuerySet[Override]:
+        ahead = Q(pk__in=Override.objects.planned().values("pk"))
+        return rows.filter(ahead if planned else ~ahead)
 
 
 class AlertFilter(ListFilter):

@@ -23,6 +23,8 @@ def use_own_folder() -> None:
     os.environ["SCHEDWATCH_DATA_DIR"] = str(data_dir() / "demo")
     for name in ("DATABASE_URL", "REDIS_URL", "ALERT_URLS", "NOTICE_URLS"):
         os.environ.pop(f"SCHEDWATCH_{name}", None)
+    for name in [name for name in os.environ if name.startswith("SCHEDWATCH_CHANNEL_")]:
+        del os.environ[name]
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """The operator's actions. Each view shows a confirmation dialog, and then calls a service."""
 
 from dataclasses import replace
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from django import forms
@@ -23,6 +23,7 @@ from scheduling.gate.preview import preview_delete, preview_lift
 from scheduling.kinds.member import TAINT_KEY
 from scheduling.models import Cluster, Member, Override
 from scheduling.rules.action_kinds import ACTION_KINDS, DELETES, UNTAINT
+from scheduling.rules.cron import why_bad_zone
 from scheduling.rules.reasons import Code
 from scheduling.rules.text import sentence
 
@@ -30,9 +31,29 @@ _MINUTES = {15: "15 minutes", 60: "1 hour", 240: "4 hours", 720: "12 hours", 144
 
 
 class OverrideForm(ReasonForm):
+    starts_at = forms.DateTimeField(
+        label="From",
+        required=False,
+        widget=forms.DateTimeInput({"type": "datetime-local"}),
+        help_text="Leave it empty to start now. The time is in your browser's time zone.",
+    )
+    zone = forms.CharField(required=False, widget=forms.HiddenInput({"data-browser-zone": True}))
     minutes = forms.TypedChoiceField(
         label="For", choices=list(_MINUTES.items()), coerce=int, initial=60, help_text="Then the rules take over again."
     )
+
+    def full_clean(self) -> None:
+        zone = self.data.get("zone", "")
+        with timezone.override(None if why_bad_zone(zone) else zone):
+            super().full_clean()
+
+    def clean_starts_at(self) -> datetime | None:
+        starts_at: datetime | None = self.cleaned_data["starts_at"]
+        if starts_at and why_bad_zone(self.data.get("zone", "")):
+            raise forms.ValidationError("Your browser did not say its time zone. Use the API to plan this.")
+        if starts_at and not timedelta(minutes=-1) < starts_at - timezone.now() < timedelta(days=366):
+            raise forms.ValidationError("Choose a time within the next year, or leave it empty to start now.")
+        return starts_at
 
 
 # Asks again what the scope covers while a person types it.
@@ -77,12 +98,12 @@ def place_override(request: HttpRequest, pk: int, kind: str) -> HttpResponse:
     for name in scope.keys() & form.fields.keys():
         form.fields[name].widget.attrs |= _SCOPE_INPUT | {"hx-get": request.path}
     lines = describe_override(cluster, kind, console_of(request).policy, **scope)
-    if kind in Override.HOLDS and (last := cluster.overrides.in_force().filter(kind__in=Override.HOLDS).first()):
+    for last in overrides.replaced_holds(cluster, kind):
         lines.append(sentence(f"It replaces the hold by {last.actor}: {last.reason}"))
     label = Override.Kind(kind).label
 
-    def act(minutes: int, **values: Any) -> str:
-        expires_at = timezone.now() + timedelta(minutes=minutes)
+    def act(minutes: int, zone: str, **values: Any) -> str:
+        expires_at = (values["starts_at"] or timezone.now()).astimezone(UTC) + timedelta(minutes=minutes)
         placed = overrides.place_override(cluster=cluster, kind=kind, expires_at=expires_at, **values)
         return url("override_outcome", placed.pk)
 
@@ -112,7 +133,8 @@ def end_override(request: HttpRequest, pk: int) -> HttpResponse:
         overrides.end_override(override, **values)
         return url("override_outcome", pk)
 
-    confirmation = Confirmation(f"End the override on {override.cluster}", "End the override", lines, detail)
+    button = "Cancel the override" if override.planned else "End the override"
+    confirmation = Confirmation(f"{button} on {override.cluster}", button, lines, detail)
     return confirm(request, confirmation, ReasonForm(posted(request)), act)
 
 

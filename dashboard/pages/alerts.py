@@ -11,7 +11,19 @@ from dashboard.pages.forms import posted
 from dashboard.pages.links import url
 from dashboard.pages.lists import ListPage
 from dashboard.services import alerts
-from scheduling.models import Alert, Delivery
+from scheduling.models import Alert, Channel, Delivery, Route
+from scheduling.alerts.routing import missing_channels
+
+
+def _channels_and_routes() -> dict[str, object]:
+    channels, routes = list(alerts.channels()), list(Route.objects.all())
+    return {
+        "channels": channels,
+        "routes": routes,
+        "missing": missing_channels(routes, channels),
+        "has_default": any(each.audience == Channel.Audience.ALERTS for each in channels),
+    }
+
 
 ALERTS = ListPage(
     name="alerts",
@@ -21,7 +33,7 @@ ALERTS = ListPage(
     menus=("cluster", "kind", "undelivered", "silenced"),
     csv=fields("id", "at", "cluster", "kind", "title", "reason", "incident", "silence")
     | {"deliveries": lambda alert: [f"{each.channel_name}: {each.status}" for each in alert.deliveries.all()]},
-    extra=lambda shown: {"channels": list(alerts.channels())},
+    extra=lambda shown: _channels_and_routes(),
 )
 
 _TEST = Confirmation(

@@ -49,6 +49,7 @@ class ClusterStatus:
     members: list[Member]
     changes: list[TaintPreview]  # Coming to its members, now or after a countdown.
     overrides: list[Override]  # In force.
+    planned: list[Override]  # The soonest first.
     last_action: Event | None  # Of the last day.
     strip: SafeString
     policy: Policy
@@ -65,7 +66,11 @@ class ClusterStatus:
 
     @property
     def hold(self) -> Override | None:
-        return next((override for override in self.overrides if override.kind in Override.HOLDS), None)
+        return next((override for override in self.overrides if override.kind == self.cluster.hold), None)
+
+    @property
+    def starting_soon(self) -> list[Override]:
+        return [each for each in self.planned if each.starts_at and each.starts_at < timezone.now() + DAY]
 
     @property
     def taints(self) -> list[Taint]:
@@ -159,8 +164,9 @@ def cluster_statuses(clusters: Sequence[Cluster], policy: Policy) -> list[Cluste
     for member in Member.objects.filter(cluster__in=ids):
         members[member.cluster_id].append(member)
     overrides: defaultdict[int, list[Override]] = defaultdict(list)
-    for override in Override.objects.in_force().filter(cluster__in=ids):
-        overrides[override.cluster_id].append(override)
+    planned: defaultdict[int, list[Override]] = defaultdict(list)
+    for override in Override.objects.not_over().filter(cluster__in=ids).order_by("starts_at", "-pk"):
+        (planned if override.planned else overrides)[override.cluster_id].append(override)
     recent = Event.objects.filter(cluster=OuterRef("pk"), category=Event.Category.ACTION, at__gte=timezone.now() - DAY)
     latest = Cluster.objects.filter(pk__in=ids).values(latest=Subquery(recent.values("pk")[:1]))
     actions = {event.cluster_id: event for event in Event.objects.filter(pk__in=latest).order_by()}
@@ -172,6 +178,7 @@ def cluster_statuses(clusters: Sequence[Cluster], policy: Policy) -> list[Cluste
             members[each.pk],
             [changes[member.pk] for member in members[each.pk] if member.pk in changes],
             overrides[each.pk],
+            planned[each.pk],
             actions.get(each.pk),
             days[each.pk],
             policy,

@@ -19,17 +19,6 @@ HISTORY = ListPage(
     csv=fields("at", "cluster", "category", "kind", "namespace", "name", "summary", "outcome", "reason", "actor"),
 )
 
-OVERRIDES = ListPage(
-    name="overrides",
-    noun="override",
-    rows=filters.overrides,
-    filters=filters.OverrideFilter,
-    menus=("active", "cluster", "kind"),
-    defaults={"active": "true"},
-    csv=fields("cluster", "kind", "namespace", "name", "reason", "actor", "created_at", "expires_at", "ended_at")
-    | fields("ended_by", "active"),
-)
-
 
 @require_safe
 def event_page(request: HttpRequest, pk: int) -> HttpResponse:

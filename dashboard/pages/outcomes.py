@@ -9,9 +9,10 @@ from django.utils import timezone
 
 from dashboard.pages.context import console_of
 from dashboard.pages.dialogs import OutcomeLine, show_outcome
+from dashboard.pages.formatting import format_time
 from dashboard.services.previews.decisions import obstacles
 from dashboard.services.previews.modes import missing_permissions
-from dashboard.services.previews.overrides import blocking_taints, describe_override, describe_remaining, taint_changes
+from dashboard.services.previews.overrides import blocking_taints, describe_override, describe_planned, describe_remaining, taint_changes
 from scheduling.gate.guards import hub_unreadable
 from scheduling.gate.preview import TaintPreview
 from scheduling.gate.taints import is_wanted
@@ -37,6 +38,13 @@ def override_outcome(request: HttpRequest, pk: int) -> HttpResponse:
     override = get_object_or_404(Override, pk=pk)
     policy = console_of(request).policy
     cluster = Cluster.objects.with_status(policy).get(pk=override.cluster_id)
+    if override.planned and override.starts_at:
+        starts = f"The override starts {format_time(override.starts_at, 'in')}."
+        line = OutcomeLine(Outcome.DONE, starts, " ".join(describe_planned(override, policy)))
+        return show_outcome(request, f"{override.get_kind_display()}: {cluster}", [line])
+    if override.cancelled:
+        line = OutcomeLine(Outcome.DONE, "The override is cancelled, and will not start.")
+        return show_outcome(request, f"Cancel the override on {cluster}", [line])
     title = f"{override.get_kind_display()}: {cluster}" if override.active else f"End the override on {cluster}"
     if override.active:
         stored = "The override is in force."

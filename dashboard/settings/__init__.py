@@ -15,6 +15,7 @@ DATABASES = {"default": environment.database()}
 REDIS_URL = environment.url("REDIS_URL", "redis", "rediss")
 ALERT_URLS = environment.text("ALERT_URLS").split()
 NOTICE_URLS = environment.text("NOTICE_URLS").split()
+CHANNEL_URLS = environment.channels()
 
 DEBUG = False
 USE_TZ = True

@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from scheduling.alerts import inputs
 from scheduling.alerts.headroom import short_pools
+from scheduling.alerts.routing import Routes
 from scheduling.alerts.waiting import long_waits
 from scheduling.models import Action, Alert, AlertMemory, Channel, Delivery
 from scheduling.rules import alerts
@@ -24,12 +25,15 @@ def evaluate_alerts() -> None:
     others = [*filter(None, actions.values()), *inputs.ending_overrides(now), *long_waits(fleet, now)]
     others += short_pools(fleet, now)
     before = msgspec.convert(row.memory, alerts.AlertState)
-    memory, events = alerts.advance(before, fleet, others, now)
+    routes = Routes(fleet)
+    memory, events = alerts.advance(before, fleet, others, now, routes.audiences)
 
     for event in events:
-        alert = Alert.objects.create(at=now, **asdict(event))
+        fields = asdict(event)
+        audiences = fields.pop("channels")
+        alert = Alert.objects.create(at=now, **fields)
         if not alert.silence:
-            address_to(alert, Channel.objects.filter(in_use=True, audience=alert.audience))
+            address_to(alert, routes.channels(alert, audiences))
     seen = [pk for pk, condition in actions.items() if condition is None or alerts.is_firing(memory, condition)]
     Action.objects.filter(pk__in=seen).update(announced=True)
     row.memory = msgspec.to_builtins(memory)

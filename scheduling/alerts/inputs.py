@@ -110,7 +110,7 @@ def _action_condition(action: Action, silenced: dict[int, str]) -> AlertConditio
 
 
 def ending_overrides(now: datetime) -> list[AlertCondition]:
-    """No silence mutes these: the end of the silence is one of them."""
+    """No silence mutes these: the end of the silence is one of them. A window ends as planned, which is no news."""
     return [
         AlertCondition(
             kind=AlertKind.OVERRIDE_ENDING,
@@ -120,6 +120,6 @@ def ending_overrides(now: datetime) -> list[AlertCondition]:
             path="/overrides/",
             subject=str(each.pk),
         )
-        for each in Override.objects.in_force(now).filter(cluster__removed_at=None).select_related("cluster")
-        if is_ending(each.created_at, each.expires_at, now)
+        for each in Override.objects.in_force(now).filter(cluster__removed_at=None, window="").select_related("cluster")
+        if is_ending(each.starts_at or each.created_at, each.expires_at, now)
     ]

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Generic, NamedTuple, TypeVar
 
 import msgspec
+from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from scheduling.gate.deletes import Delete, Volumes, new_delete
@@ -115,12 +116,12 @@ def _was_held(cluster: Cluster) -> bool:
 
 def _action_for(change: TaintChange) -> Action:
     member, cluster, effect, requested = change
-    holds = cluster.overrides.filter(kind__in=Override.HOLDS)
+    holds = cluster.overrides.holds()
     if cluster.hold and (hold := holds.in_force().first()):
         return new_taint(member, effect, motive=hold.reason, actor=hold.actor, cause=f"hold {hold.pk}")
 
     # Whoever ends a hold waits to hear what the rules do next, even if they did the same before it.
-    last = holds.first()
+    last = holds.begun().order_by(Coalesce("ended_at", "expires_at").desc(), "-pk").first()
     after = f"after hold {last and last.pk}"
     if effect:
         motive = " ".join(cluster.reasons) if cluster.failing_since else "It has not been healthy for long enough yet."

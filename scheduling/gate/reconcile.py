@@ -7,7 +7,9 @@ from functools import cache, partial
 
 import msgspec
 from django.db import transaction
+from django.db.models import Q
 from django.utils import timezone
+from scheduling.windows import plan_windows
 
 from scheduling.gate import plan
 from scheduling.gate.audit import abandon, record_outcome
@@ -35,6 +37,9 @@ _POLLS_BETWEEN_CHECKS = 2
 
 def carry_out_due(gate: Gate, cluster: Cluster, policy: Policy, snapshot: Snapshot | None) -> None:
     """`cluster` is as the poll has just stored it."""
+    # After a long stop, or a change of group, a window must protect before anything is deleted or lifted.
+    concerned = Q(pk__in=Cluster.objects.same_as(cluster)) | Q(pk__in=cluster.members.values("cluster"))
+    plan_windows(timezone.now(), concerned)
     unseen, no_members = cannot_see(cluster, policy), hub_unreadable(cluster, policy)
     open_actions = []
     for action in Action.objects.filter(target=cluster, outcome=Outcome.PENDING).order_by("pk"):

@@ -1,4 +1,4 @@
-from scheduling.models.alerts import Alert, AlertMemory, Channel, Delivery
+from scheduling.models.alerts import Alert, AlertMemory, Channel, Delivery, Route
 from scheduling.models.clusters import Cluster, Member, Mode, NotOwner
 from scheduling.models.findings import Finding
 from scheduling.models.history import SYSTEM_ACTOR, Action, Change, Event, Outcome, StateChange
@@ -11,6 +11,7 @@ from scheduling.models.reservations import Reservation
 from scheduling.models.resilience import Pool, Survival
 from scheduling.models.samples import UsageSample
 from scheduling.models.usage import NamespaceUsage, Node
+from scheduling.models.windows import Window
 from scheduling.models.workers import PeriodicTask, Worker
 
 __all__ = [
@@ -38,9 +39,11 @@ __all__ = [
     "Pool",
     "Queue",
     "Reservation",
+    "Route",
     "StateChange",
     "Survival",
     "Thresholds",
     "UsageSample",
+    "Window",
     "Worker",
 ]

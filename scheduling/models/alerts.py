@@ -1,20 +1,23 @@
 """What people were told, and whether it reached them. No row holds a channel's URL."""
 
+from django.core.exceptions import ValidationError
 from django.db import models
 from django.utils import timezone
 
 from scheduling.models.clusters import Cluster
-from scheduling.rules.alerts import NOTICES, AlertKind
+from scheduling.rules.alerts import NOTICES, RULES, AlertKind
 
 
 class Channel(models.Model):
     """One URL in the workers' environment."""
 
     class Audience(models.TextChoices):
+        """Where an event goes if no route matches it."""
+
         ALERTS = "alerts"
         NOTICES = "notices"
 
-    audience = models.TextField(choices=Audience)
+    audience = models.TextField()  # One of those, or the name that routes know its variable by.
     position = models.IntegerField()  # In its variable, from 1.
     scheme = models.TextField(blank=True)  # Empty for a bad URL, of which any part may be the secret.
     problem = models.TextField(blank=True)  # With the URL itself.
@@ -30,6 +33,37 @@ class Channel(models.Model):
     @property
     def name(self) -> str:
         return f"{self.audience} {self.position} ({self.scheme or 'bad URL'})"
+
+    @property
+    def variable(self) -> str:
+        if self.audience in self.Audience.values:
+            return f"SCHEDWATCH_{self.audience.removesuffix('s').upper()}_URLS"
+        return f"SCHEDWATCH_CHANNEL_{self.audience.upper()}"
+
+
+class Route(models.Model):
+    """Sends some events to named channels instead of the usual ones."""
+
+    group = models.TextField(blank=True)  # Empty for every cluster.
+    kinds = models.JSONField(default=list, blank=True)  # Of `AlertKind`. Empty for every kind.
+    channels = models.JSONField(default=list, blank=True)
+
+    class Meta:
+        ordering = ("pk",)
+
+    def __str__(self) -> str:
+        kinds = ", ".join(self.kinds) or "everything"
+        return f"{kinds} of {self.group or 'any cluster'} to {', '.join(self.channels)}"
+
+    def clean(self) -> None:
+        problems = {}
+        if unknown := [kind for kind in self.kinds if kind not in RULES]:
+            follows = " A recovery goes where its alert went." * (unknown[0] == AlertKind.RECOVERED)
+            problems["kinds"] = f'"{unknown[0]}" cannot be routed.{follows} The kinds are {", ".join(RULES)}.'
+        if not self.channels:
+            problems["channels"] = "A route needs a channel, or what it matches would be sent nowhere."
+        if problems:
+            raise ValidationError(problems)
 
 
 class Alert(models.Model):
@@ -51,6 +85,7 @@ class Alert(models.Model):
 
     @property
     def audience(self) -> str:
+        """Where it goes if no route matches it."""
         return Channel.Audience.NOTICES if self.kind in NOTICES else Channel.Audience.ALERTS
 
     @property

@@ -56,7 +56,7 @@ class ClusterQuerySet(models.QuerySet["Cluster"]):
         failed_twice = Q(state=State.NOT_READY, judged_at__gte=F("failing_since") + half_a_poll)
         # Holds and hub entries belong to the first context for a cluster, and speak for the others too.
         original = Coalesce(OuterRef("duplicate_of"), OuterRef("pk"))
-        holds = Override.objects.in_force(now).filter(cluster=original, kind__in=Override.HOLDS)
+        holds = Override.objects.in_force(now).holds().filter(cluster=original)
         members = Member.objects.filter(cluster=original, hub__has_context=True).order_by("pk")
         due_there = Exists(Cluster.objects.filter(pk=OuterRef("duplicate_of"), taint_due_since__isnull=False))
         # A context that cannot tell us its uid may be a new name for the cluster that we know at its server.

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from datetime import datetime, timedelta
 
 from django.db import transaction
+from django.db.models import Q
 
 from scheduling.models import Cluster, Override, PeriodicTask, Policy
 
@@ -44,9 +45,11 @@ def claim_periodic_task(name: str, every: timedelta, now: datetime) -> bool:
     return created or bool(PeriodicTask.objects.filter(name=name, sent_at__lte=now - every).update(sent_at=now))
 
 
-def clusters_with_overrides_expired(after: datetime, now: datetime) -> list[Cluster]:
-    expired = Override.objects.filter(ended_at=None, expires_at__gt=after, expires_at__lte=now).order_by()
-    return [override.cluster for override in expired]
+def clusters_whose_overrides_changed(after: datetime, now: datetime) -> list[Cluster]:
+    """Those with an override that started or expired in that time."""
+    live = Override.objects.filter(ended_at=None, expires_at__gt=after)
+    changed = live.filter(Q(expires_at__lte=now) | Q(starts_at__gt=after, starts_at__lte=now))
+    return list(Cluster.objects.filter(pk__in=changed.values("cluster")).only("pk"))
 
 
 def _turn(cluster_id: int, at: datetime, policy: Policy) -> int:

@@ -141,7 +141,7 @@ def _replace(old: Cluster, uid: str, server: str) -> None:
     new = Cluster.objects.create(name=name, server=server, uid=uid, duplicate_of=_standing_for(uid))
     if not certain:  # It may be the same cluster, so what holds us back applies to both.
         protections = Q(kind=Override.Kind.PROTECT, cluster__in=Cluster.objects.same_as(old))
-        for override in Override.objects.in_force().filter(protections | Q(kind=Override.Kind.TAINT, cluster=old)):
+        for override in Override.objects.not_over().filter(protections | Q(kind=Override.Kind.TAINT, cluster=old)):
             override.pk, override.cluster = None, new
             override.save()
     regroup(old.uid)

@@ -12,7 +12,9 @@ def hand_over(old: Cluster, heir: Cluster) -> None:
     """Holds, hub entries and open alerts are kept on the row that stands for the cluster. Modes never move."""
     if old.duplicate_of_id is None:
         _move_troubles(old, heir)
-    holds = Override.objects.in_force().filter(kind__in=Override.HOLDS)
+    placed = Override.objects.holds().filter(window="")  # A window places its own on the heir.
+    holds = placed.in_force()
+    placed.planned().filter(cluster=old).update(cluster=heir)
     if holds.filter(cluster=old).update(cluster=heir):
         for hold in holds.filter(cluster=heir).order_by("-pk")[1:]:
             holds.filter(pk=hold.pk).update(ended_at=timezone.now(), ended_by=SYSTEM_ACTOR)

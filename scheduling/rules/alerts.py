@@ -1,7 +1,7 @@
 """The alert rules. Each evaluation finds the conditions that hold now, times them, and says which fire or resolve."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import StrEnum
@@ -135,7 +135,7 @@ class ActiveAlert(Struct, frozen=True):
 class AlertState(Struct, frozen=True):
     at: datetime | None = None
     active: dict[str, ActiveAlert] = stored_as(default={}, name="troubles")
-    sent: dict[AlertKind, list[datetime]] = {}
+    sent: dict[str, list[datetime]] = {}  # By kind and channels.
     endings: dict[str, list[Ending | None]] = {}  # Of an open incident's losses that are over. None if we cannot say.
     shared: dict[str, str] = {}  # What each incident of several alerts was about, as in "7 clusters".
 
@@ -150,20 +150,28 @@ class Notification:
     incident: str
     silence: str = ""
     code: str = ""
+    channels: tuple[str, ...] = ()  # As its routes say. A recovery has none, and goes where its alert went.
+
+
+Router = Callable[[AlertCondition], tuple[str, ...]]
 
 
 @dataclass(slots=True)
 class _Evaluation:
     now: datetime
     active: dict[str, ActiveAlert]
-    sent: dict[AlertKind, list[datetime]]
+    sent: dict[str, list[datetime]]
     shared: dict[str, str]
     endings: dict[str, list[Ending | None]]
     events: list[Notification] = field(default_factory=list)
 
 
 def advance(
-    memory: AlertState, fleet: Sequence[ClusterHealth], others: Iterable[AlertCondition], now: datetime
+    memory: AlertState,
+    fleet: Sequence[ClusterHealth],
+    others: Iterable[AlertCondition],
+    now: datetime,
+    route: Router = lambda _: (),
 ) -> tuple[AlertState, list[Notification]]:
     """`others` are the conditions that do not come from a cluster's health: actions, overrides, waits, pools."""
     clusters = {cluster.id: cluster for cluster in fleet}
@@ -173,7 +181,12 @@ def advance(
     this = _Evaluation(now, active, sent, dict(memory.shared), dict(memory.endings))
     _close(this, over, clusters)
     for kind, due in _due(active, conditions).items():
-        _fire(this, kind, due)
+        # A storm in one group must not delay another's page, nor share a message with it.
+        by_channels = defaultdict(list)
+        for condition in due:
+            by_channels[route(condition)].append(condition)
+        for channels, routed in by_channels.items():
+            _fire(this, kind, routed, channels)
     return AlertState(now, this.active, this.sent, this.endings, this.shared), this.events
 
 
@@ -182,9 +195,9 @@ def is_firing(memory: AlertState, condition: AlertCondition) -> bool:
     return bool(alert.incident) and (not alert.silence or bool(condition.silence))
 
 
-def is_ending(created_at: datetime, expires_at: datetime, now: datetime) -> bool:
+def is_ending(starts_at: datetime, expires_at: datetime, now: datetime) -> bool:
     """Whoever places an override for less than the warning needs none."""
-    return created_at < expires_at - OVERRIDE_WARNING <= now < expires_at
+    return starts_at < expires_at - OVERRIDE_WARNING <= now < expires_at
 
 
 def _health_conditions(fleet: Sequence[ClusterHealth], now: datetime) -> Iterator[AlertCondition]:
@@ -264,22 +277,22 @@ def _due(
     return due
 
 
-def _fire(this: _Evaluation, kind: AlertKind, due: list[AlertCondition]) -> None:
+def _fire(this: _Evaluation, kind: AlertKind, due: list[AlertCondition], channels: tuple[str, ...]) -> None:
     for condition in due:
         if condition.silence:
-            _open(this, [condition])
+            _open(this, [condition], channels)
     unsilenced = [condition for condition in due if not condition.silence]
-    sent = this.sent.setdefault(kind, [])
+    sent = this.sent.setdefault(" ".join((kind, *channels)), [])
     if len(sent) + len(unsilenced) <= MAX_SEPARATE_MESSAGES:
         messages = [[condition] for condition in unsilenced]
     else:
         messages = [unsilenced] if unsilenced and (not sent or this.now - sent[-1] >= GROUP_INTERVAL) else []
     for conditions in messages:
-        _open(this, conditions)
+        _open(this, conditions, channels)
         sent.append(this.now)
 
 
-def _open(this: _Evaluation, conditions: list[AlertCondition]) -> None:
+def _open(this: _Evaluation, conditions: list[AlertCondition], channels: tuple[str, ...]) -> None:
     first = conditions[0]
     incident = blake2b(f"{first.key} {this.now}".encode(), digest_size=12).hexdigest()
     for condition in conditions:
@@ -292,7 +305,7 @@ def _open(this: _Evaluation, conditions: list[AlertCondition]) -> None:
         this.shared[incident] = name
     title = RULES[first.kind].title.format(name)
     code = first.code if all(condition.code == first.code for condition in conditions) else ""
-    this.events.append(Notification(first.kind, cluster_id, title, reason, path, incident, first.silence, code))
+    this.events.append(Notification(first.kind, cluster_id, title, reason, path, incident, first.silence, code, channels))
 
 
 def _close(this: _Evaluation, over: dict[str, ActiveAlert], clusters: Mapping[int, ClusterHealth]) -> None:

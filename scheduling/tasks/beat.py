@@ -54,7 +54,7 @@ class FleetScheduler(Scheduler):
         for cluster_id, owner in schedule.claim_due_polls(policy, keeping_up, now):
             if not send(POLL, owner, cluster_id):
                 break
-        if clusters := schedule.clusters_with_overrides_expired(self._last_tick, now):
+        if clusters := schedule.clusters_whose_overrides_changed(self._last_tick, now):
             poll_soon(*clusters)
         self._last_tick = now
         # A worker that is cut off from Redis still has a heartbeat, and must not take the fleet's alerts with it.

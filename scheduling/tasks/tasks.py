@@ -9,7 +9,7 @@ from django.db import Error as DatabaseError
 from django.db import connection
 from django.utils import timezone
 
-from scheduling import alerts, polling, retention
+from scheduling import alerts, polling, retention, windows
 from scheduling.models import NotOwner
 from scheduling.ownership.backlog import backlog
 from scheduling.tasks import simulations
@@ -85,6 +85,8 @@ def fit(reply_id: str, question: str) -> None:
 def alert() -> None:
     requests_first.wait()
     try:
+        windows.plan_windows(timezone.now())  # First, so that a window which began while we were off silences.
+        windows.record_starts_and_expiries(timezone.now())
         alerts.register_channels()
         alerts.evaluate_alerts()
         alerts.start_delivery()

@@ -12,7 +12,7 @@ from dashboard.pages.links import delete_url
 from dashboard.services.actions import request_delete
 from scheduling.gate import reconcile
 from scheduling.gate.deletes import Delete, new_delete
-from scheduling.models import Action, Cluster, Finding, NotOwner, Override
+from scheduling.models import Action, Cluster, Finding, NotOwner, Override, Window
 from tests.support.rig import changes_sent, history, make_orphan, poll_once, set_modes, set_policy, status
 from tests.support.waiting import eventually
 
@@ -614,3 +614,11 @@ def test_pending_groups_are_marked_old_while_explaining_them_fails(worker, clust
     cluster.api.create(m.pod("second"))
     worker.poll_until(lambda: "Old: cannot be read now" in admin_client.get("/pending/").text)
     assert [row["stale"] for row in admin_client.get("/api/v1/pending/").json()["results"]] == [True]
+
+
+def test_a_window_that_nobody_has_planned_yet_protects_from_the_first_poll(worker, cluster):
+    Window.objects.create(name="freeze", cron="* * * * *", minutes=5, overrides=["protect"])
+    make_orphan(cluster)
+    assert_left_alone(worker, cluster, "skipped", "window freeze")
+    Window.objects.all().delete()
+    worker.poll_until(lambda: deletes(cluster) == [("db-0", 200)])

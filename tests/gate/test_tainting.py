@@ -18,7 +18,7 @@ from scheduling.gate import reconcile
 from scheduling.installed import HUB_TYPES
 from scheduling.kinds.member import TAINT_KEY
 from scheduling.kube.pacing import Intervals
-from scheduling.models import Action, Alert, Cluster, Finding, Member, Override
+from scheduling.models import Action, Alert, Cluster, Finding, Member, Override, Window
 from scheduling.polling.identity import point_out_duplicates
 from tests.pages.reading import words
 from tests.support.rig import changes_sent, history, poll_once, set_modes, set_policy, status
@@ -103,6 +103,17 @@ def hold(kind, name="cluster"):
     return place_override(
         actor="operator", cluster=status(name), kind=kind, reason="upgrade", expires_at=timezone.now() + HOUR
     )
+
+
+def test_a_window_taints_in_manual_mode_and_its_end_lifts(fleet):
+    set_modes("cluster", taint_mode="manual")
+    set_modes("b", "c", taint_mode="observe")
+    Window.objects.create(name="patching", cron="* * * * *", minutes=5, overrides=["taint"])
+    fleet.await_taint()
+    assert (status("cluster").accepting_work, Action.objects.get(outcome="done").actor) == (False, "window patching")
+    Window.objects.all().delete()
+    fleet.await_taint(False)
+    fleet.assert_nothing_more_is_sent([("east", 200)] * 2)
 
 
 def test_a_change_to_a_member_does_not_wait_for_others_to_gather(fleet, monkeypatch):

@@ -45,6 +45,7 @@ class AlertSerializer(serializers.ModelSerializer[Alert]):
 
 class ChannelSerializer(serializers.ModelSerializer[Channel]):
     name = TypedField(str)
+    audience = TypedField(str, help_text="`alerts`, `notices`, or the name by which routes know it.")
     unsent = TypedField(int, help_text="Messages that wait for it.")
     last_sent_at = serializers.DateTimeField(read_only=True, allow_null=True)
     error = serializers.CharField(read_only=True, allow_null=True, help_text="Why its last try failed.")

@@ -12,23 +12,26 @@ from dashboard.api.fields import AwareDateTimeField, ClusterNameField, ReasonSer
 from dashboard.api.schema import example
 from dashboard.services.limits import MAX_NAME_LENGTH, MAX_REASON_LENGTH
 from dashboard.services.overrides import end_override, place_override
-from dashboard.services.previews.overrides import describe_override
+from dashboard.services.previews.overrides import describe_override, describe_planned
 from scheduling.models import Override
 
 
 class OverrideSerializer(serializers.ModelSerializer[Override]):
     cluster = ClusterNameField()
+    starts_at = AwareDateTimeField(required=False, allow_null=True, help_text="Null if it started when it was placed.")
     expires_at = AwareDateTimeField()
+    planned = TypedField(bool, help_text="Whether it is still to start.")
     active = TypedField(bool, help_text="Whether it is in force now.")
 
     class Meta:
         model = Override
         fields: tuple[str, ...] = (
             *("id", "cluster", "kind", "namespace", "name", "reason", "actor", "created_at", "expires_at", "active"),
-            *("ended_at", "ended_by"),
+            *("ended_at", "ended_by", "starts_at", "planned", "window"),
         )
-        read_only_fields = ("actor", "created_at", "ended_at", "ended_by")
+        read_only_fields = ("actor", "created_at", "ended_at", "ended_by", "window")
         extra_kwargs = {
+            "window": {"help_text": "The recurring window that placed it, if one did."},
             "namespace": {"max_length": MAX_NAME_LENGTH, "help_text": "Narrows a `protect` to a namespace."},
             "name": {"max_length": MAX_NAME_LENGTH, "help_text": "Narrows a `protect` to objects of this name."},
             "reason": {"max_length": MAX_REASON_LENGTH},
@@ -42,6 +45,8 @@ class OverrideDetailSerializer(OverrideSerializer):
         fields = (*OverrideSerializer.Meta.fields, "outlook")
 
     def get_outlook(self, override: Override) -> list[str]:
+        if override.planned:
+            return describe_planned(override, self.context["policy"])
         if not override.active:
             return []
         return describe_override(
@@ -71,12 +76,12 @@ class OverrideViewSet(Resource):
         examples=example(cluster="east", kind="taint", reason="Upgrading", expires_at="2030-01-31T18:00:00Z"),
     )
     def create(self, request: Request) -> Response:
-        """Place an override. A new hold (`taint` or `untaint`) ends the cluster's last one."""
+        """Place an override. A new hold (`taint` or `untaint`) that starts now ends the cluster's last one."""
         placed = place_override(actor=self.actor, **self.read_body())
         shown = OverrideDetailSerializer(placed, context=self.get_serializer_context())
         return Response(shown.data, status.HTTP_201_CREATED)
 
     def destroy(self, request: Request, pk: str) -> Response:
-        """End the override; the row stays. `reason` may also come in a JSON body."""
+        """End or cancel the override; the row stays. `reason` may also come in a JSON body."""
         end_override(self.get_object(), actor=self.actor, **self.read_query() | self.read_body())
         return Response(status=status.HTTP_204_NO_CONTENT)

@@ -71,14 +71,34 @@ def describe_override(cluster: Cluster, kind: str, policy: Policy, namespace: st
     return list(dict.fromkeys(lines)) if changes else [*lines, "It belongs to no hub, so no taint is written anywhere."]
 
 
+def describe_planned(override: Override, policy: Policy) -> list[str]:
+    """What an override that has not started will cause, as far as we can tell now."""
+    holds_on = override.cluster.overrides.not_over().filter(kind=Override.Kind.TAINT)
+    overlapping = holds_on.filter(expires_at__gt=override.starts_at).exclude(starts_at__gte=override.expires_at)
+    outranked = override.kind == Override.Kind.UNTAINT and overlapping.exists()
+    return [
+        "Nothing changes until it starts. If it started now, this would follow.",
+        *describe_override(override.cluster, override.kind, policy, override.namespace, override.name),
+        *["It overlaps a hold that keeps the taint on, and that one wins while it lasts."] * outranked,
+    ]
+
+
 def describe_override_end(override: Override, policy: Policy) -> list[str]:
     """What ending the override now will cause."""
-    if not override.active:
-        return ["It is already over, so nothing changes."]
+    again = [f"The window {override.window} comes again at its following time."] * bool(override.window)
+    if override.planned:
+        return ["It has not started, and now will not.", *again]
+    return [*_describe_end(override, policy), *again] if override.active else ["It is already over, so nothing changes."]
+
+
+def _describe_end(override: Override, policy: Policy) -> list[str]:
     if override.kind not in Override.HOLDS:
         return describe_remaining(override)
 
     cluster = Cluster.objects.with_status(policy).get(pk=override.cluster_id)
+    if other := cluster.overrides.in_force().holds().exclude(pk=override.pk).first():
+        stays = sentence(f"Still in force: {other}, by {other.actor}: {other.reason}")
+        return [stays, *describe_override(cluster, other.kind, policy)]
     verdict = "call for its taint, so it will not accept work" if cluster.taint_due_since else "call for no taint"
     lines = [f"The rules decide for {cluster} again. Right now they {verdict}."]
     undecided = taints.wanted(cluster.taint_clock, State(cluster.state), hold=None) is None

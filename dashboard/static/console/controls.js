@@ -73,6 +73,13 @@
     });
   }
 
+  on("input", "input[type=datetime-local]", ({ form }) => {
+    const zone = form?.querySelector("[data-browser-zone]");
+    if (zone) zone.value = Intl.DateTimeFormat().resolvedOptions().timeZone;
+  });
+
+  // After Back, the browser restores what was last chosen, which is not what the page shows.
+  addEventListener("pageshow", () => setTimeout(() => document.querySelector("form.filters")?.reset()));
   on("change", "form.filters select", (select) => select.form.requestSubmit());
   on("formdata", "form.filters", (_, { formData }) => {
     for (const [name, value] of [...formData]) if (!value) formData.delete(name);
