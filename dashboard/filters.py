@@ -243,10 +243,15 @@ class ReservationFilter(ListFilter):
     searched = ("name", "node")
 
     phase = filters.ChoiceFilter(choices=[(phase, phase) for phase in ("Pending", "Available", "Succeeded", "Failed")])
+    idle = filters.BooleanFilter(label="Has idle room")
+    leaked = filters.BooleanFilter(method="by_leak", label="Has leaked")
 
     class Meta:
         model = Reservation
         fields = ("name", "node")
+
+    def by_leak(self, rows: QuerySet[Reservation], name: str, leaked: bool) -> QuerySet[Reservation]:
+        return (rows.exclude if leaked else rows.filter)(leaked_percent=0)
 
 
 class FindingFilter(ListFilter):

@@ -21,7 +21,7 @@ def lock_name(request: HttpRequest, credentials: dict[str, Any] | None) -> str:
 
     An address in X-Forwarded-For can be made up, but the peer that sent it cannot. So that peer locks out only itself.
     """
-    name = (credentials or request.POST).get("username", "")
+    name = (credentials or request.POST).get("username", "").lower()
     if request.get_signed_cookie(_cookie_name(), default=None, salt=name, max_age=BROWSER_KNOWN_FOR):
         return f"known-browser {name}"
     return f"{request.META.get('schedwatch.forwarded_by', 'direct')} {name}"
@@ -36,12 +36,16 @@ def failure_limit(request: HttpRequest, credentials: dict[str, Any] | None) -> i
     return FROM_ONE_ADDRESS if wrong < FROM_ALL_ADDRESSES else 0
 
 
+def unlock(name: str) -> None:
+    AccessAttempt.objects.filter(username__endswith=f" {name.lower()}").delete()
+
+
 def remember_browser(response: HttpResponse, name: str) -> None:
     """From now on, strangers' guesses do not lock this name in this browser. The cookie signs nobody in."""
     response.set_signed_cookie(
         _cookie_name(),
         "known",
-        salt=name,
+        salt=name.lower(),
         max_age=BROWSER_KNOWN_FOR,
         secure=settings.SESSION_COOKIE_SECURE,
         httponly=True,

@@ -5,6 +5,7 @@ from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.contrib.auth.validators import UnicodeUsernameValidator
 from django.core.exceptions import ValidationError
 from django.db import models
+from django.db.models import Value
 from django.db.models.functions import Lower
 from django.utils import timezone
 
@@ -43,6 +44,10 @@ def digest(secret: str) -> str:
 
 
 class UserManager(BaseUserManager["User"]):
+    def get_by_natural_key(self, username: str | None) -> "User":
+        """Names are unique in any case, so any case signs in."""
+        return self.alias(lower=Lower("username")).get(lower=Lower(Value(username)))
+
     def create_user(self, username: str, password: str | None = None, role: str = Role.VIEWER) -> "User":
         user = self.model(username=username, role=role)
         user.set_password(password)

@@ -63,14 +63,15 @@ def create_token(
 
 
 @transaction.atomic
-def revoke_token(token: Token) -> None:
+def revoke_token(token: Token, *, actor: str = "") -> None:
+    """The actor is its own user unless another is given."""
     _lock_tokens_of(token.user)
     made = descendants(token)
     # All at once: a cascade recurses, and a long enough chain could then not be revoked.
     deleted, _ = Token.objects.filter(pk__in=[each.pk for each in (token, *made)]).delete()
     if deleted:
         also = f", and {describe_descendants(made)}" if made else ""
-        record(token.user, f"Revoked the {token.role} token “{token.name}”{also}", actor=token.user.username)
+        record(token.user, f"Revoked the {token.role} token “{token.name}”{also}", actor=actor or token.user.username)
 
 
 def descendants(token: Token) -> list[Token]:

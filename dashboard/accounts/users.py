@@ -4,6 +4,7 @@ from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
 from django.db import IntegrityError, transaction
 
+from dashboard.accounts.locks import unlock
 from dashboard.accounts.models import Role, User
 from scheduling.models import SYSTEM_ACTOR, Change
 
@@ -47,6 +48,7 @@ def change_user(
     if password:
         _set_password(user, password)
         user.links.all().delete()
+        unlock(user.username)
         changes.append("Password set")
     if is_active is not None and is_active != user.is_active:
         if last_admin:

@@ -11,8 +11,8 @@ from dashboard.pages.forms import posted
 from dashboard.pages.links import url
 from dashboard.pages.lists import ListPage
 from dashboard.services import alerts
-from scheduling.models import Alert, Channel, Delivery, Route
 from scheduling.alerts.routing import missing_channels
+from scheduling.models import Alert, Channel, Delivery, Route
 
 
 def _channels_and_routes() -> dict[str, object]:

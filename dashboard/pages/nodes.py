@@ -55,13 +55,19 @@ def node_page(request: HttpRequest, pk: int) -> HttpResponse:
     def cells(values: Amounts) -> list[str]:
         return [format_quantity(name, values.get(name, 0)) for name in names]
 
-    pods = sorted(node.pods, key=lambda pod: (-pod["requests"].get("cpu", 0), pod["namespace"], pod["name"]))
+    sort = request.GET.get("sort") if request.GET.get("sort") in ("name", *names) else "cpu"
+    pods = sorted(node.pods, key=lambda pod: (-pod["requests"].get(sort, 0), pod["namespace"], pod["name"]))
+    closed = "cordoned" if node.cordoned else "not usable"
+    free = [("Free", cells(node.free))]
+    if not node.takes_pods:
+        free = [("Not requested", cells(node.free)), (f"Free, as it is {closed}", cells({}))]
     context = {
         "node": node,
         "what_if_urls": _what_if_urls(node, console_of(request).clusters[node.cluster_id].name),
         "reservations": reservations,
         "resources": RESOURCES,
         "names": names,
+        "sort": sort,
         "pods": [(pod, cells(pod["requests"])) for pod in pods],
         "holding": [(each, cells(each.remaining)) for each in reservations if each.phase == "Available"],
         "sums": [
@@ -69,7 +75,7 @@ def node_page(request: HttpRequest, pk: int) -> HttpResponse:
             ("+ Reserved and unclaimed", cells(node.reserved)),
             ("= Used", cells(node.used)),
             ("Allocatable", cells(node.allocatable)),
-            ("Free", cells(node.free)),
+            *free,
         ],
     }
     return render(request, "node.html", context)

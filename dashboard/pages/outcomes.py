@@ -12,7 +12,13 @@ from dashboard.pages.dialogs import OutcomeLine, show_outcome
 from dashboard.pages.formatting import format_time
 from dashboard.services.previews.decisions import obstacles
 from dashboard.services.previews.modes import missing_permissions
-from dashboard.services.previews.overrides import blocking_taints, describe_override, describe_planned, describe_remaining, taint_changes
+from dashboard.services.previews.overrides import (
+    blocking_taints,
+    describe_override,
+    describe_planned,
+    describe_remaining,
+    taint_changes,
+)
 from scheduling.gate.guards import hub_unreadable
 from scheduling.gate.preview import TaintPreview
 from scheduling.gate.taints import is_wanted

@@ -29,7 +29,7 @@ RESERVATIONS = ListPage(
     noun="reservation",
     rows=filters.reservations,
     filters=filters.ReservationFilter,
-    menus=("cluster", "phase"),
+    menus=("cluster", "phase", "idle", "leaked"),
     csv={
         **fields("cluster", "name", "phase", "node", "owners", "reported_owners", "expires_at"),
         **amounts("allocatable", "allocated", "reported", "remaining", "leaked"),

@@ -68,7 +68,7 @@ class FleetStranded:
 
 @dataclass(frozen=True, slots=True)
 class FleetTotals:
-    """Each real cluster once. One that we cannot see now adds its last good figures, but nothing to `free`."""
+    """Each real cluster once. One that we cannot see now adds its last good figures, but nothing free or Ready."""
 
     clusters: int
     states: dict[str, int]  # Every state, worst first.
@@ -78,7 +78,8 @@ class FleetTotals:
     tainted: int
     unseen: int  # Clusters whose figures are old or missing.
     nodes: int
-    ready_nodes: int
+    ready_nodes: int  # Of the clusters that we see now.
+    unseen_nodes: int
     allocatable: Amounts
     used: Amounts
     reserved: Amounts
@@ -121,7 +122,8 @@ def fleet_totals(policy: Policy | None = None) -> FleetTotals:
         tainted=sum(cluster.tainted for cluster in clusters),
         unseen=len(clusters) - len(seen),
         nodes=sum(cluster.node_count for cluster in clusters),
-        ready_nodes=sum(cluster.ready_node_count for cluster in clusters),
+        ready_nodes=sum(cluster.ready_node_count for cluster in seen),
+        unseen_nodes=sum(cluster.node_count for cluster in clusters if not cluster.seen),
         allocatable=allocatable,
         used=total(cluster.used for cluster in clusters),
         reserved=total(cluster.reserved for cluster in clusters),

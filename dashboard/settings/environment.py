@@ -52,7 +52,9 @@ def public_url() -> str:
 def channels() -> dict[str, list[str]]:
     """The URLs in each SCHEDWATCH_CHANNEL_* variable, by the rest of its name in lower case."""
     prefix = "SCHEDWATCH_CHANNEL_"
-    named = {key.removeprefix(prefix).lower(): urls.split() for key, urls in os.environ.items() if key.startswith(prefix)}
+    named = {
+        key.removeprefix(prefix).lower(): urls.split() for key, urls in os.environ.items() if key.startswith(prefix)
+    }
     for name in named.keys() & {"alerts", "notices"}:
         raise bad(f"CHANNEL_{name.upper()}", f"has a reserved name. Use SCHEDWATCH_{name[:-1].upper()}_URLS")
     return named

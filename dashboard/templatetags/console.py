@@ -113,7 +113,7 @@ def cluster_link(pk: int, console: Console) -> SafeString:
 
 @register.filter
 def meter(figures: bars.HasUsage, resource: str) -> SafeString:
-    usable = not isinstance(figures, Node) or (figures.ready and not figures.cordoned and not figures.failure)
+    usable = not isinstance(figures, Node) or figures.takes_pods
     missing = getattr(figures, "missing_gpus", 0) if resource == "gpus" else 0
     return bars.meter(figures, resource, missing=missing, usable=usable)
 

@@ -52,7 +52,9 @@ class Routes:
         # It stands in for the `unknown` alerts of these groups, so it reaches whoever would have got those.
         found = set()
         for group in {self._groups.get(each.id, "") for each in self._fleet if each.state is State.UNKNOWN}:
-            found |= self._matching(kind, group) or self._matching(AlertKind.UNKNOWN, group) or {Channel.Audience.ALERTS}
+            found |= (
+                self._matching(kind, group) or self._matching(AlertKind.UNKNOWN, group) or {Channel.Audience.ALERTS}
+            )
         return tuple(sorted(found))
 
     def channels(self, alert: Alert, audiences: Sequence[str]) -> list[Channel]:

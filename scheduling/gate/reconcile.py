@@ -9,7 +9,6 @@ import msgspec
 from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
-from scheduling.windows import plan_windows
 
 from scheduling.gate import plan
 from scheduling.gate.audit import abandon, record_outcome
@@ -25,6 +24,7 @@ from scheduling.models import Action, Cluster, Finding, Member, Outcome, Policy
 from scheduling.rules.action_kinds import ACTION_KINDS, UNTAINT
 from scheduling.rules.reasons import REFUSALS, Code, Objection
 from scheduling.rules.text import sentence
+from scheduling.windows import plan_windows
 
 # A request whose effect we cannot see may still be on its way for this long. One that was answered has less far to go.
 _UNANSWERED_FOR = timedelta(seconds=30)

@@ -12,10 +12,13 @@ class Reservation(models.Model):
     phase = models.TextField()
     node = models.TextField(blank=True)
     allocatable = models.JSONField(default=dict)
+    requested = models.JSONField(default=dict, db_default={})  # By its template, until it has a node.
     allocated = models.JSONField(default=dict)  # By our count.
     reported = models.JSONField(default=dict)  # By Koordinator's.
     remaining = models.JSONField(default=dict)
     leaked = models.JSONField(default=dict)  # What Koordinator charges beyond what bound pods take.
+    idle = models.BooleanField(default=False, db_default=False)  # Whether anything remains.
+    leaked_percent = models.FloatField(default=0, db_default=0)
     owners = models.JSONField(default=list)  # As `namespace/name`.
     reported_owners = models.JSONField(default=list)
     expires_at = models.DateTimeField(null=True, blank=True)

@@ -37,6 +37,10 @@ class Node(models.Model):
     def __str__(self) -> str:
         return self.name
 
+    @property
+    def takes_pods(self) -> bool:
+        return self.ready and not self.cordoned and not self.failure
+
 
 class NamespaceUsage(models.Model):
     cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="namespaces", db_index=False)

@@ -305,7 +305,9 @@ def _open(this: _Evaluation, conditions: list[AlertCondition], channels: tuple[s
         this.shared[incident] = name
     title = RULES[first.kind].title.format(name)
     code = first.code if all(condition.code == first.code for condition in conditions) else ""
-    this.events.append(Notification(first.kind, cluster_id, title, reason, path, incident, first.silence, code, channels))
+    this.events.append(
+        Notification(first.kind, cluster_id, title, reason, path, incident, first.silence, code, channels)
+    )
 
 
 def _close(this: _Evaluation, over: dict[str, ActiveAlert], clusters: Mapping[int, ClusterHealth]) -> None:

@@ -10,6 +10,7 @@ from django.test.client import ClientHandler
 from django.utils import timezone
 
 from dashboard.accounts.links import make_link
+from dashboard.accounts.users import change_user
 from dashboard.wsgi import behind_proxy
 from tests.accounts.helpers import LOGIN, NEW_PASSWORD, PASSWORD, gets_in, session_of
 
@@ -162,3 +163,17 @@ def test_guesses_through_the_real_proxy_do_not_lock_out_a_browser_that_has_signe
         from_peer(PROXY, f"198.51.100.{n}", "wrong")
     assert [from_peer(PROXY, "192.0.2.1", PASSWORD, each) for each in ("", anothers, own)] == [429, 429, 302]
     assert [from_peer(PROXY, "192.0.2.1", "wrong", own) for _ in range(5)] == [200, 200, 200, 200, 429]
+
+
+def test_a_name_signs_in_in_any_case_and_each_case_counts_toward_one_lock(viewer):
+    assert gets_in(sign_in("Viewer", PASSWORD).client)
+    for name in ("viewer", "Viewer", "VIEWER", "vieweR", "vIewer"):
+        sign_in(name, "wrong")
+    assert not gets_in(sign_in("viEwer", PASSWORD).client)
+
+
+def test_a_password_that_an_admin_sets_lifts_that_lock_alone(viewer, operator, admin):
+    lock_out("viewer"), lock_out("operator")
+    change_user(viewer, actor="admin", password=NEW_PASSWORD)
+    assert gets_in(sign_in("viewer", NEW_PASSWORD).client)
+    assert not gets_in(sign_in("operator", PASSWORD).client)

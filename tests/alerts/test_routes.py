@@ -81,7 +81,7 @@ def test_a_named_channel_gets_the_message(run, listen, settings):  # noqa: F811
     for sender in start_delivery():
         sender.join()
     assert Counter(Delivery.objects.values_list("channel_name", "status")) == {("pager 1 (json)", "sent"): 1}
-    assert (len(usual.received), len(pager.received)) == (0, 1)
+    assert (len(usual.taken), len(pager.taken)) == (0, 1)
 
 
 @pytest.mark.parametrize(

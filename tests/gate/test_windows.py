@@ -57,7 +57,12 @@ def story():
 def hold(cluster, kind, hours, start=None):
     starts_at = None if start is None else SATURDAY + start * HOUR
     return place_override(
-        actor="operator", cluster=cluster, kind=kind, reason="Why", starts_at=starts_at, expires_at=SATURDAY + hours * HOUR
+        actor="operator",
+        cluster=cluster,
+        kind=kind,
+        reason="Why",
+        starts_at=starts_at,
+        expires_at=SATURDAY + hours * HOUR,
     )
 
 

@@ -13,7 +13,9 @@ def at(text):
 
 
 def spans(cron, minutes, now, zone=BERLIN):
-    return [f"{each.start:%m-%d %H:%M} to {each.end:%m-%d %H:%M}" for each in current_and_next(cron, zone, minutes, at(now))]
+    return [
+        f"{each.start:%m-%d %H:%M} to {each.end:%m-%d %H:%M}" for each in current_and_next(cron, zone, minutes, at(now))
+    ]
 
 
 @pytest.mark.parametrize(
@@ -47,7 +49,9 @@ def test_a_start_that_the_clocks_repeat_happens_once(now, expected):
     assert spans("30 2 * * *", 45, now) == expected
 
 
-@pytest.mark.parametrize(("now", "span"), [("03-27 23:00", "03-28 00:00 to 03-28 03:00"), ("10-30 22:00", "10-30 23:00 to 10-31 02:00")])
+@pytest.mark.parametrize(
+    ("now", "span"), [("03-27 23:00", "03-28 00:00 to 03-28 03:00"), ("10-30 22:00", "10-30 23:00 to 10-31 02:00")]
+)
 def test_a_window_lasts_its_minutes_across_a_change(now, span):
     assert spans("0 1 * * *", 180, now) == [span]
 
@@ -59,7 +63,9 @@ def test_occurrences_that_touch_are_one():
 @pytest.mark.parametrize("seed", range(10))
 def test_what_was_announced_is_what_then_happens(seed):
     chance = random.Random(seed)
-    zone, change = chance.choice([(BERLIN, "03-28"), (BERLIN, "10-31"), ("America/New_York", "11-07"), ("Australia/Lord_Howe", "04-04")])
+    zone, change = chance.choice(
+        [(BERLIN, "03-28"), (BERLIN, "10-31"), ("America/New_York", "11-07"), ("Australia/Lord_Howe", "04-04")]
+    )
     cron = f"{chance.choice(['0', '30', '*/20'])} {chance.choice(['1', '2', '3', '*', '1-3'])} * * *"
     minutes, now = chance.choice([5, 19]), at(f"{change} 00:00") - timedelta(days=1)
     for _ in range(60):
@@ -72,7 +78,12 @@ def test_what_was_announced_is_what_then_happens(seed):
 
 @pytest.mark.parametrize(
     ("cron", "said"),
-    [("0 2 * *", "five fields"), ("0 0 2 * * SAT", "five fields"), ("0 25 * * *", "hour"), ("0 2 30 2 *", "day-of-month")],
+    [
+        ("0 2 * *", "five fields"),
+        ("0 0 2 * * SAT", "five fields"),
+        ("0 25 * * *", "hour"),
+        ("0 2 30 2 *", "day-of-month"),
+    ],
 )
 def test_a_bad_expression_says_what_is_wrong(cron, said):
     assert said in why_bad_cron(cron)

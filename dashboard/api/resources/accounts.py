@@ -5,12 +5,14 @@ from typing import Any, cast
 
 from django.db.models import QuerySet
 from django.utils import timezone
+from drf_spectacular.utils import extend_schema, extend_schema_view
 from rest_framework import mixins, serializers
 
 from dashboard.accounts.models import Role, Token, User, digest
 from dashboard.accounts.tokens import DEFAULT_DAYS, MAX_DAYS, create_token, in_days, revoke_token
 from dashboard.accounts.users import add_user, change_user
 from dashboard.api.base import Resource
+from dashboard.api.schema import example
 
 
 class UserSerializer(serializers.ModelSerializer[User]):
@@ -88,6 +90,7 @@ class UserViewSet(mixins.CreateModelMixin, mixins.UpdateModelMixin, Resource):
         return NewUserSerializer if self.action == "create" else UserSerializer
 
 
+@extend_schema_view(create=extend_schema(examples=example(name="deploy pipeline", role="viewer")))
 class TokenViewSet(mixins.CreateModelMixin, mixins.DestroyModelMixin, Resource):
     """Your own API tokens. Deleting one revokes it, and those that were made with it."""
 

@@ -17,6 +17,7 @@ from scheduling.models import Reservation
 
 class ReservationSerializer(ObservedSerializer):
     allocatable = amounts()
+    requested = amounts("What its template asks for, until it has `allocatable`.")
     allocated = amounts("By our count.")
     reported = amounts("By Koordinator's count.")
     remaining = amounts()
@@ -31,6 +32,7 @@ class ReservationSerializer(ObservedSerializer):
             *("id", "cluster", "name", "uid", "phase", "node", "allocatable", "allocated", "reported", "remaining"),
             *(
                 "leaked",
+                "requested",
                 "owners",
                 "reported_owners",
                 "expires_at",

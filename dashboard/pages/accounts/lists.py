@@ -55,4 +55,5 @@ def tokens_of(user: User) -> ListPage:
             "role": "effective_role",
             **fields("created_at", "expires_at", "expired", "prefix", "last_used_at"),
         },
+        extra=lambda shown: {"person": user},
     )

@@ -10,7 +10,7 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.cache import never_cache
 
-from dashboard.accounts.models import Role, User
+from dashboard.accounts.models import Role, Token, User
 from dashboard.accounts.tokens import (
     create_token,
     descendants,
@@ -71,14 +71,16 @@ def add_token(request: HttpRequest) -> HttpResponse:
 
 
 def revoke(request: HttpRequest, pk: int) -> HttpResponse:
-    token = get_object_or_404(cast(User, request.user).tokens, pk=pk)
+    user = cast(User, request.user)
+    token = get_object_or_404(Token.objects.all() if user.can_administer else user.tokens.all(), pk=pk)
 
     def act(actor: str) -> str:
-        revoke_token(token)
+        revoke_token(token, actor=actor)
         return url("saved")
 
     preview = ["Every program that uses it is refused from now on. It cannot be brought back."]
     if made := descendants(token):
         preview.append(f"This also revokes {describe_descendants(made)}.")
-    confirmation = Confirmation(f"Revoke the token “{token}”", "Revoke the token", preview, danger=True)
+    whose = "the" if token.user == user else f"{token.user}'s"
+    confirmation = Confirmation(f"Revoke {whose} token “{token}”", "Revoke the token", preview, danger=True)
     return confirm(request, confirmation, forms.Form(posted(request)), act)

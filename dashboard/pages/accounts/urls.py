@@ -18,4 +18,5 @@ urlpatterns = [
     path("users/", users.users, name="users"),
     path("users/add/", users.add, name="add_user"),
     path("users/<int:pk>/", users.change, name="user"),
+    path("users/<int:pk>/tokens/", users.tokens, name="user_tokens"),
 ]

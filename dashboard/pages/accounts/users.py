@@ -3,14 +3,14 @@
 from django.contrib import messages
 from django.contrib.auth import update_session_auth_hash
 from django.core.exceptions import ValidationError
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect, render
 
 from dashboard.accounts.models import Role, User
 from dashboard.accounts.roles import role_required
 from dashboard.accounts.users import add_user, change_user
 from dashboard.pages.accounts.forms import AddUserForm, ChangeUserForm
-from dashboard.pages.accounts.lists import USERS
+from dashboard.pages.accounts.lists import USERS, tokens_of
 from dashboard.pages.forms import posted
 from dashboard.pages.lists import list_view
 
@@ -47,3 +47,8 @@ def change(request: HttpRequest, pk: int) -> HttpResponse:
             update_session_auth_hash(request, person)
             return redirect("accounts:users" if person.can_administer else "/")
     return render(request, "accounts/user.html", {"form": form, "person": person})
+
+
+@role_required(Role.ADMIN)
+def tokens(request: HttpRequest, pk: int) -> HttpResponseBase:
+    return list_view(tokens_of(get_object_or_404(User, pk=pk)))(request)

@@ -110,7 +110,7 @@
       const url = document.querySelector("main[data-live]") ? location.href : root.dataset.pulse;
       const response = await fetch(url, { headers, cache: "no-store", signal: AbortSignal.timeout(TIMEOUT_MS) });
       if (response.ok) [html, problem] = [await response.text(), null];
-      else problem = { 401: "signed-out", 403: "signed-out", 404: "gone" }[response.status] ?? problem;
+      else problem = { 401: "signed-out", 403: "forbidden", 404: "gone" }[response.status] ?? problem;
     } catch {
       // The alarm says so.
     }

@@ -4,15 +4,18 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
-from msgspec import field
+import msgspec
+from msgspec import Raw, field
 
 from scheduling.integrations.koordinator.claims import claim_of
-from scheduling.kinds.common.kind import Kind
+from scheduling.kinds.common.kind import DECODE_ERRORS, Kind
 from scheduling.kinds.common.meta import Cached, Object, Status, Time
 from scheduling.kinds.common.podspec import (
+    PodSpec,
     Shape,
 )
 from scheduling.kinds.common.quantities import Amounts, Quantities, amounts, nonzero, rounded_up, total
+from scheduling.kinds.common.requests import pod_requests
 from scheduling.kinds.pod import Pod
 
 
@@ -28,6 +31,11 @@ class ReservationSpec(Shape, frozen=True):
     allocate_once: bool = True
     unschedulable: bool = False
     owners: tuple[dict[str, object], ...] = ()
+    template: Raw = Raw(b"{}")  # The CRD accepts junk here.
+
+
+class _Template(Shape, frozen=True):
+    spec: PodSpec
 
 
 class ReservationStatus(Status, frozen=True):
@@ -55,6 +63,7 @@ class Reservation(Cached, frozen=True, kw_only=True):
     unschedulable: bool = False  # It keeps its room, but takes no more pods.
     may_claim: tuple[dict[str, object], ...] = ()  # `spec.owners`, as Koordinator spells it.
     allocatable: Amounts = {}
+    requested: Amounts = {}  # By its template, while it has no `allocatable`.
     reported: Amounts = {}
     reported_owners: tuple[PodReference, ...] = ()
     deleting: bool = False
@@ -92,6 +101,14 @@ class Balance:
         return nonzero({name: max(0, value - self.allocated.get(name, 0)) for name, value in reported.items()})
 
 
+def _requested(template: Raw) -> Amounts:
+    try:
+        requests = pod_requests(msgspec.json.decode(template, type=_Template).spec)
+    except DECODE_ERRORS:
+        return {}
+    return {name: value for name, value in requests.items() if name != "pods"}
+
+
 def _decode(item: ReservationSchema) -> Reservation:
     return Reservation(
         name=item.metadata.name,
@@ -106,6 +123,7 @@ def _decode(item: ReservationSchema) -> Reservation:
         unschedulable=item.spec.unschedulable,
         may_claim=item.spec.owners,
         allocatable=amounts(item.status.allocatable),
+        requested={} if item.status.allocatable else _requested(item.spec.template),
         reported=amounts(item.status.allocated),
         reported_owners=item.status.current_owners,
         finalizers=item.metadata.finalizers,

@@ -16,10 +16,13 @@ def reservation_fields(balance: Balance) -> dict[str, Any]:
         "phase": reservation.phase,
         "node": reservation.node,
         "allocatable": reservation.allocatable,
+        "requested": reservation.requested,
         "allocated": balance.allocated,
         "reported": dict.fromkeys(reservation.allocatable, 0) | reservation.reported,
         "remaining": balance.remaining,
         "leaked": balance.overcharged,
+        "idle": any(balance.remaining.values()),
+        "leaked_percent": _leaked_percent(balance),
         "owners": sorted(f"{pod.namespace}/{pod.name}" for pod in balance.owners),
         "reported_owners": sorted(f"{owner.namespace}/{owner.name}" for owner in reservation.reported_owners),
         "expires_at": due_at(reservation),
@@ -27,6 +30,14 @@ def reservation_fields(balance: Balance) -> dict[str, Any]:
         "terminating": reservation.deleting,
         "finalizers": list(reservation.finalizers),
     }
+
+
+def _leaked_percent(balance: Balance) -> float:
+    """Of the resource that has leaked most, so that leaks of cpu, memory and GPUs can be ranked together."""
+    reserved = balance.reservation.allocatable
+    return max(
+        (100 * value / max(value, reserved.get(name, 0)) for name, value in balance.overcharged.items()), default=0
+    )
 
 
 def stored_reservation(row: Mapping[str, Any], now: datetime) -> Reservation:
