@@ -1,7 +1,7 @@
 """Turns windows into overrides, and records when overrides start and expire.
 
-Each cluster has a row for the occurrence that is under way and for the next. So a window shows ahead of time, and starts
-on time whatever is running then. Every function may be called at any moment, and by several workers.
+Each cluster has a row for the occurrence that is under way and for the next. So a window shows ahead of time, and
+starts on time whatever is running then. Every function may be called at any moment, and by several workers.
 """
 
 from collections import defaultdict

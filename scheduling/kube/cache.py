@@ -176,5 +176,3 @@ class ClusterCache:
             await job()
         except Exception as failure:
             as_kube_error(failure, cluster=self.client.context.name)
-
-    # The former name, until its last user is renamed.

@@ -120,13 +120,11 @@ async def api_groups(client: Client) -> tuple[Group, ...]:
 
 async def discover(client: Client) -> Discovery:
     groups = await api_groups(client)
-    served = await served_versions(client, groups)
+    served = await served_versions(client, groups, WATCHED_KINDS)
     return Discovery(await cluster_uid(client), frozenset(group.name for group in groups), served, complete=True)
 
 
-async def served_versions(
-    client: Client, groups: tuple[Group, ...], kinds: Iterable[Kind[Any]] = WATCHED_KINDS
-) -> dict[str, str]:
+async def served_versions(client: Client, groups: tuple[Group, ...], kinds: Iterable[Kind[Any]]) -> dict[str, str]:
     """For each discovered kind that the server has, the first of the kind's versions that it serves."""
     prefixes = {"/api/v1", *(f"/apis/{version.group_version}" for group in groups for version in group.versions)}
     resources: dict[str, set[str] | None] = {}

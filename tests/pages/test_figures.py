@@ -11,7 +11,7 @@ from scheduling.integrations.koordinator.reservation import RESERVATIONS as KIND
 from scheduling.models import Node, Reservation
 from tests.pages import seed
 from tests.pages.reading import csv_rows, words
-from tests.rules.builders import read
+from tests.rules.builders import read, stored
 
 pytestmark = pytest.mark.django_db
 
@@ -47,7 +47,7 @@ def test_reservations_filter_and_sort_by_any_resource(viewer):
         m.reservation("pending", requests={"cpu": "64"}),
         m.reservation("junk", template={"spec": {"containers": "none"}}),
     ):
-        Reservation.objects.create(cluster=east, **RESERVATIONS.to_row(read(KIND, manifest).balance([])))
+        Reservation.objects.create(cluster=east, **RESERVATIONS.to_row(read(KIND, stored(manifest)).balance([])))
 
     def names(query):
         return [row["name"] for row in csv_rows(viewer.get(f"/reservations/?format=csv&{query}"))]
