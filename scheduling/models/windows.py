@@ -4,7 +4,7 @@ from django.core.exceptions import ValidationError
 from django.db import models
 
 from scheduling.models.overrides import Override
-from scheduling.rules import cron
+from scheduling.rules.cron import Span, current_and_next, explain, next_start, why_bad_cron, why_bad_zone
 
 MAX_WINDOW_MINUTES = 7 * 24 * 60
 
@@ -27,8 +27,8 @@ class Window(models.Model):
 
     def clean(self) -> None:
         problems = {
-            "cron": cron.why_bad_cron(self.cron),
-            "timezone": cron.why_bad_zone(self.timezone),
+            "cron": why_bad_cron(self.cron),
+            "timezone": why_bad_zone(self.timezone),
             "minutes": "" if 1 <= self.minutes <= MAX_WINDOW_MINUTES else "A window lasts from a minute to a week.",
             "overrides": self._why_bad_overrides(),
         }
@@ -45,14 +45,14 @@ class Window(models.Model):
 
     @property
     def schedule(self) -> str:
-        return f"{cron.explain(self.cron)} ({self.timezone})"
+        return f"{explain(self.cron)} ({self.timezone})"
 
     @property
     def effects(self) -> list[str]:
         return [Override.Kind(kind).label for kind in self.overrides]
 
     def next_start(self, now: datetime) -> datetime | None:
-        return cron.next_start(self.cron, self.timezone, now)
+        return next_start(self.cron, self.timezone, now)
 
-    def current_and_next(self, now: datetime) -> tuple[cron.Span, ...]:
-        return cron.current_and_next(self.cron, self.timezone, self.minutes, now)
+    def current_and_next(self, now: datetime) -> tuple[Span, ...]:
+        return current_and_next(self.cron, self.timezone, self.minutes, now)
