@@ -8,7 +8,7 @@ from dashboard.demo import manifests as m
 from dashboard.services.fleet import fleet_totals
 from scheduling.installed import RESERVATIONS
 from scheduling.integrations.koordinator.reservation import RESERVATIONS as KIND
-from scheduling.models import Node, Reservation
+from scheduling.models import Reservation
 from tests.pages import seed
 from tests.pages.reading import csv_rows, words
 from tests.rules.builders import read, stored
@@ -22,7 +22,8 @@ def test_a_cordoned_node_has_nothing_free_and_its_pods_sort(viewer):
         {"namespace": "b", "name": "large", "requests": {"cpu": 2, "memory": 1}},
     ]
     node = seed.node(seed.cluster("east"), 0)
-    Node.objects.update(cordoned=True, pods=pods)
+    node.cordoned, node.pods = True, pods
+    node.save()
 
     def shown(query):
         return re.findall(r"/</span>(\w+)", viewer.get(f"/nodes/{node.pk}/{query}").text)

@@ -80,4 +80,5 @@ class Kind(Generic[T]):
             return msgspec.json.decode(raw, type=self.schema)
         except msgspec.ValidationError:
             # To Kubernetes a null is an absent field, and custom resources can hold them anywhere.
-            return msgspec.convert(without_nulls(msgspec.json.decode(raw)), self.schema)
+            # Encoded again, since a schema may keep a part as raw JSON.
+            return msgspec.json.decode(msgspec.json.encode(without_nulls(msgspec.json.decode(raw))), type=self.schema)
