@@ -8,86 +8,89 @@ def leave_the_past_unrecorded(apps, schema_editor):
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('scheduling', '0017_queues'),
+        ("scheduling", "0017_queues"),
     ]
 
     operations = [
         migrations.CreateModel(
-            name='Route',
+            name="Route",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('group', models.TextField(blank=True)),
-                ('kinds', models.JSONField(blank=True, default=list)),
-                ('channels', models.JSONField(blank=True, default=list)),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("group", models.TextField(blank=True)),
+                ("kinds", models.JSONField(blank=True, default=list)),
+                ("channels", models.JSONField(blank=True, default=list)),
             ],
             options={
-                'ordering': ('pk',),
+                "ordering": ("pk",),
             },
         ),
         migrations.CreateModel(
-            name='Window',
+            name="Window",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('name', models.TextField(unique=True)),
-                ('group', models.TextField(blank=True)),
-                ('cron', models.TextField()),
-                ('timezone', models.TextField(default='UTC')),
-                ('minutes', models.IntegerField()),
-                ('overrides', models.JSONField(blank=True, default=list)),
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("name", models.TextField(unique=True)),
+                ("group", models.TextField(blank=True)),
+                ("cron", models.TextField()),
+                ("timezone", models.TextField(default="UTC")),
+                ("minutes", models.IntegerField()),
+                ("overrides", models.JSONField(blank=True, default=list)),
             ],
             options={
-                'ordering': ('pk',),
+                "ordering": ("pk",),
             },
         ),
         migrations.AddField(
-            model_name='override',
-            name='expiry_recorded',
+            model_name="override",
+            name="expiry_recorded",
             field=models.BooleanField(db_default=False, default=False),
         ),
         migrations.AddField(
-            model_name='override',
-            name='start_recorded',
+            model_name="override",
+            name="start_recorded",
             field=models.BooleanField(db_default=False, default=False),
         ),
         migrations.AddField(
-            model_name='override',
-            name='starts_at',
+            model_name="override",
+            name="starts_at",
             field=models.DateTimeField(blank=True, null=True),
         ),
         migrations.AddField(
-            model_name='override',
-            name='window',
-            field=models.TextField(blank=True, db_default='', default=''),
+            model_name="override",
+            name="window",
+            field=models.TextField(blank=True, db_default="", default=""),
         ),
         migrations.AddField(
-            model_name='reservation',
-            name='idle',
+            model_name="reservation",
+            name="idle",
             field=models.BooleanField(db_default=False, default=False),
         ),
         migrations.AddField(
-            model_name='reservation',
-            name='leaked_percent',
+            model_name="reservation",
+            name="leaked_percent",
             field=models.FloatField(db_default=0, default=0),
         ),
         migrations.AddField(
-            model_name='reservation',
-            name='requested',
+            model_name="reservation",
+            name="requested",
             field=models.JSONField(db_default={}, default=dict),
         ),
         migrations.AlterField(
-            model_name='channel',
-            name='audience',
+            model_name="channel",
+            name="audience",
             field=models.TextField(),
         ),
         migrations.AddIndex(
-            model_name='override',
-            index=models.Index(fields=['cluster', 'expires_at'], name='scheduling__cluster_23cbd9_idx'),
+            model_name="override",
+            index=models.Index(fields=["cluster", "expires_at"], name="scheduling__cluster_23cbd9_idx"),
         ),
         migrations.AddIndex(
-            model_name='override',
-            index=models.Index(condition=models.Q(('ended_at', None), ('expiry_recorded', False)), fields=['starts_at'], name='unrecorded'),
+            model_name="override",
+            index=models.Index(
+                condition=models.Q(("ended_at", None), ("expiry_recorded", False)),
+                fields=["starts_at"],
+                name="unrecorded",
+            ),
         ),
         migrations.RunPython(leave_the_past_unrecorded, migrations.RunPython.noop),
     ]
