@@ -71,8 +71,14 @@ class Operation:
             self._api.delete(pod, grace_seconds=1)  # A quota counts the pod until then.
         yield True
         for pod in pods:
-            if controller_of(pod).get("kind") == "StatefulSet":
+            if controller_of(pod).get("kind") == "StatefulSet" or (controller_of(pod) and self._holds_a_disk(pod)):
                 self._api.delete(pod)
+
+    def _holds_a_disk(self, pod):
+        claims = f"/api/v1/namespaces/{pod['metadata']['namespace']}/persistentvolumeclaims"
+        sources = filter(None, (each.get("persistentVolumeClaim") for each in pod["spec"].get("volumes", ())))
+        modes = (self._api.get(f"{claims}/{each['claimName']}")["spec"]["accessModes"] for each in sources)
+        return ["ReadWriteOnce"] in modes
 
     def _drain(self):
         """Where it hangs, go on with the nodes after that one, as kubectl does after its --timeout."""
