@@ -1,5 +1,7 @@
 """Running workloads, budgets and volumes for the table tests of what-if."""
 
+from unittest.mock import patch
+
 from msgspec.structs import replace
 
 from scheduling.kinds.common.pod_status import NotReady
@@ -10,6 +12,7 @@ from scheduling.kinds.persistent_volume_claim import Claim
 from scheduling.kinds.pod import Owner
 from scheduling.kinds.pod_disruption_budget import DisruptionBudget
 from scheduling.simulator.queries.what_if import what_if
+from scheduling.simulator.what_if import scenario
 from scheduling.simulator.what_if.question import Question
 from tests.fit import builders
 from tests.fit.builders import HOST, pod
@@ -56,6 +59,11 @@ def ask(objects, nodes="a", *, lose=False, surge=None, **overrides):
     """`nodes` are names, or a selector."""
     selector = nodes if "=" in nodes else f"{HOST} in ({nodes.replace(' ', ',')})"
     return what_if(usage(*objects, **overrides), Question(selector=selector, lose=lose, surge=surge))
+
+
+def as_if_large():
+    """Inside it, questions of any size take the shortcuts of large ones."""
+    return patch.multiple(scenario, MAX_STEPWISE_PODS=0, MAX_SCORED=0)
 
 
 def outcome(answer):

@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 from datetime import timedelta
 
 import msgspec
@@ -17,10 +18,9 @@ from scheduling.kinds.priority_class import PriorityClass
 from scheduling.kinds.resource_quota import ResourceQuota
 from scheduling.kinds.storage_class import StorageClass
 from scheduling.kinds.webhook_configuration import Webhook, WebhookConfiguration
-from scheduling.simulator.what_if import scenario
 from scheduling.simulator.what_if.question import Question, QuestionError
 from scheduling.simulator.what_if.results import WhatIf
-from tests.drain.builders import app, ask, budget, disk, outcome, using
+from tests.drain.builders import app, as_if_large, ask, budget, disk, outcome, using
 from tests.fit.builders import HOST, THEN, ZONE, apart, node, pod, spread, term
 
 NODES = [node("a", zone="1"), node("b", zone="2"), node("c", zone="2")]
@@ -148,13 +148,11 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("at_once", [False, True], ids=["stepwise", "at once"])
+@pytest.mark.parametrize("size", [nullcontext, as_if_large], ids=["small", "large"])
 @pytest.mark.parametrize(("objects", "expected"), CASES.values(), ids=list(CASES))
-def test_drain(objects, expected, at_once, monkeypatch):
-    if at_once:
-        monkeypatch.setattr(scenario, "MAX_STEPWISE_PODS", 0)
-        monkeypatch.setattr(scenario, "MAX_SCORED", 0)
-    answer = ask([NODES, *objects])
+def test_drain(objects, expected, size):
+    with size():
+        answer = ask([NODES, *objects])
     assert outcome(answer) == expected
     assert bool(answer.reasons) == (answer.survives is None)
     assert msgspec.json.decode(msgspec.json.encode(answer), type=WhatIf) == answer

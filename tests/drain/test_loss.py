@@ -59,6 +59,13 @@ def test_only_a_count_of_objects_includes_the_old_pod(resource, expected):
     assert outcome(ask([NODES, app("web", "a")], lose=True, **quota(1, 1, resource))) == expected
 
 
+@pytest.mark.parametrize(("lost", "noted"), [("a b", False), ("a b c", True), ("a b c d", False)])
+def test_a_zone_that_is_mostly_down_evicts_nothing_by_itself(lost, noted):
+    nodes = [*(node(name, zone="1") for name in "abcd"), node("e", zone="2")]
+    notes = ask([nodes, app("web", "a")], lost, lose=True).notes
+    assert ["evicts nothing" in each for each in notes] == [True] * noted
+
+
 def test_no_node_can_be_added_in_a_lost_zone():
     objects = [NODES, app("web", "a b", **spread()), pod("cluster-autoscaler-1", "b")]
     answer = ask(objects, f"{ZONE}=1", lose=True)

@@ -6,6 +6,7 @@ from scheduling.kinds.namespace import ENFORCE_LABEL, Namespace
 from scheduling.kinds.priority_class import PriorityClass
 from scheduling.kinds.storage_class import StorageClass
 from scheduling.simulator.queries.move import Move, finish_move, move_to, skip, start_move
+from scheduling.simulator.what_if.wording import describe_new_nodes
 from tests.drain.builders import app, disk, outcome, usage, using
 from tests.drain.test_drain import quota
 from tests.fit.builders import THEN, ZONE, node, pod
@@ -20,7 +21,7 @@ def sent(move):
 def moved(lost, **targets):
     move = sent(start_move(lost))
     for name, target in targets.items():
-        move = sent(move_to(move, name, target))
+        move = sent(move_to(move, name, target, last=name == list(targets)[-1]))
     return finish_move(move)
 
 
@@ -35,6 +36,15 @@ def test_workloads_go_beside_what_runs_and_spill_over():
     assert (answer.survives, answer.displaced, rows(answer)) == (True, 4, [("web", "east", 2), ("web", "west", 1)])
     assert answer.summary == "Its 3 pods would fit on east and west."
     assert [row.name for row in answer.not_recreated] == ["debug"]
+
+
+def test_a_no_says_the_fewest_nodes_that_the_last_cluster_would_need():
+    lost = usage(LOST, app("web", "a " * 13))
+    west = usage(node("small", cpu="2"), node("w"), app("ds", "small w", kind="DaemonSet"))
+    answer = moved(lost, east=usage(node("e")), west=west)
+    assert (outcome(answer), answer.nodes_to_add) == ((False, "web:5:resources", ""), 2)
+    assert describe_new_nodes(answer) == "It would survive if west had 2 more nodes like w."
+    assert moved(usage(LOST, app("web", "a", "5")), west=west).nodes_to_add is None
 
 
 def test_a_stateful_set_goes_whole():

@@ -31,7 +31,8 @@ from scheduling.simulator.scale_up.prospects import ScaleUp
 from scheduling.simulator.state.cluster import ClusterState
 from scheduling.simulator.template import Template
 from scheduling.simulator.what_if.explanation import unplaced_row, why_no_node
-from scheduling.simulator.what_if.placing import MAX_SCORED, Placing, hardness
+from scheduling.simulator.what_if.more_nodes import Mix, Search
+from scheduling.simulator.what_if.placing import MAX_SCORED, Placing, Scores, hardness
 from scheduling.simulator.what_if.results import LeftVolume, Moved, Named, Unplaced, WhatIf
 from scheduling.simulator.what_if.trial import BEST_ORDER, WORST_ORDER
 from scheduling.simulator.what_if.verdict import MAX_DETAILED, MAX_WORK, ORDER
@@ -39,6 +40,7 @@ from scheduling.simulator.what_if.verdict import MAX_DETAILED, MAX_WORK, ORDER
 _PLATFORM = ("kube-", "openshift")  # Each cluster has its own of what runs in such namespaces.
 _LEVELS = {"privileged": 0, "baseline": 1}  # Of Pod Security. Any other is the strictest.
 _MAX_TRIALS = 16
+_MAX_SEARCHED = 5_000  # The work of one placement, up to which we look for the nodes to add.
 
 
 class Workload(Struct, frozen=True, kw_only=True):
@@ -93,8 +95,11 @@ def skip(move: Move, name: str, why: str, *, unknown: bool) -> Move:
     return replace(move, answer=answer, unseen=move.unseen + (sentence,) * unknown)
 
 
-def move_to(move: Move, name: str, cluster_usage: ClusterUsage) -> Move:
-    """It gets what fits beside its own pods in every order that we try. A StatefulSet goes whole, or not at all."""
+def move_to(move: Move, name: str, cluster_usage: ClusterUsage, *, last: bool = False) -> Move:
+    """It gets what fits beside its own pods in every order that we try. A StatefulSet goes whole, or not at all.
+
+    For the `last` cluster to be asked, it also finds the nodes with which that would take the rest.
+    """
     state = ClusterState(cluster_usage, only_usable_nodes=True)
     admissions = [_admit(state, each) for each in move.left]
     wanted = [each.pod_set.replicas for each in move.left]
@@ -117,6 +122,10 @@ def move_to(move: Move, name: str, cluster_usage: ClusterUsage) -> Move:
         reasons=_with(answer.reasons, name, [each for each in caveats if each.voids_yes]),
         unknown=_with(answer.unknown, name, caveats),
     )
+    curable = last and left and not answer.reasons and not any(each.refusal for each in admissions)
+    if curable and taken.work <= _MAX_SEARCHED:
+        addition = _Growth(state, admissions, wanted).by_doubling(sum(each.pod_set.replicas for each in left))
+        answer = addition.added_to(answer, state, name) if addition else answer
     at_best = _left_at_best(state, move.left_at_best) if left else ()
     return replace(move, left=tuple(left), left_at_best=at_best, answer=answer)
 
@@ -207,7 +216,8 @@ class _Placement:
         self.caveats = [dict.fromkeys(each.caveats) for each in admissions]
         self.refusals = [each.refusal for each in admissions]
         chance, self._quota = Chance(seed), self.state.extension(QuotaLedger)
-        self._placing = Placing(self.state, chance, scored=sum(wanted) * len(state.nodes) <= MAX_SCORED)
+        scores = Scores.EXACT if sum(wanted) * len(state.nodes) <= MAX_SCORED else Scores.ROUGH
+        self._placing = Placing(self.state, chance, scores)
         self._placing.place_waiting()
         order = sorted(range(len(admissions)), key=lambda index: hardness(state, admissions[index].pod_set))
         order = sorted(chance.shuffled(order), key=lambda index: bool(affinity_terms(admissions[index].spec)))
@@ -231,6 +241,21 @@ class _Placement:
             for position in placed.positions:
                 self.state.remove_replica(pod_set, position)
         self._quota.charge(pod_set, self.counts[index])
+
+
+class _Growth(Search):
+    def __init__(self, state: ClusterState, admissions: Sequence[Admission], wanted: list[int]) -> None:
+        super().__init__(state)
+        self._admissions, self._wanted = admissions, wanted
+
+    def ends_well(self, mix: Mix) -> bool:
+        state = self.grown(mix)
+        taken = _Placement(state, self._admissions, self._wanted, WORST_ORDER)
+        self.work += taken.work
+        if taken.counts == self._wanted:
+            self.work += min(MAX_WORK, _MAX_TRIALS * taken.work)
+            taken = _surely_taken(state, self._admissions, self._wanted)
+        return taken.counts == self._wanted
 
 
 def _surely_taken(state: ClusterState, admissions: Sequence[Admission], wanted: Sequence[int]) -> _Placement:

@@ -1,6 +1,6 @@
 """Does the cluster survive the loss of any one node, and of any one zone?
 
-Most cases are proved safe without placing a pod. The rest get one quick trial, and only the worst are judged in full.
+Most cases are proved safe without placing a pod. A yes needs each of the others to be judged as a question is.
 """
 
 from collections import Counter
@@ -20,7 +20,7 @@ from scheduling.simulator.what_if.margins import Margins
 from scheduling.simulator.what_if.results import Standing, Unplaced
 from scheduling.simulator.what_if.scenario import Scenario
 from scheduling.simulator.what_if.successors import Successors
-from scheduling.simulator.what_if.trial import WORST_ORDER, Trial
+from scheduling.simulator.what_if.trial import WORST_ORDER
 from scheduling.simulator.what_if.verdict import Verdict, halt, judge
 
 MAX_SCREENED = 300  # Cases that get a trial.
@@ -34,7 +34,6 @@ class _Case:
     name: str
     selector: str
     scenario: Scenario
-    trial: Trial | None = None
 
     @property
     def load(self) -> int:
@@ -76,8 +75,7 @@ def _answer(noun: str, cases: list[_Case], margins: Margins) -> Standing:
     cases.sort(key=lambda each: -each.load)
     halting = [each for each in cases if halt(each.scenario)]
     doubtful = halting[:1] or [each for each in cases if not _is_safe(margins, each)]
-    judged = _judged(_screened(doubtful[:MAX_SCREENED]))
-    worst, verdict = next(((each, its) for each, its in judged if its.survives is not True), (cases[0], None))
+    worst, verdict = _worst(doubtful[:MAX_SCREENED]) or (cases[0], None)
     unplaced = sum(each.pods for each in verdict.shortages) if verdict else 0
     losing, pods = f"Losing the {noun} {worst.name}", pluralize(unplaced, "pod")
     survives = verdict.survives if verdict else None if len(doubtful) > MAX_SCREENED else True
@@ -107,34 +105,20 @@ def _is_safe(margins: Margins, case: _Case) -> bool:
     return margins.is_safe(case.scenario)
 
 
-def _screened(cases: Sequence[_Case]) -> list[_Case]:
-    """Those that fail a quick trial, the worst first. If none does, one with a caveat, or else the heaviest."""
-    failing: list[tuple[int, _Case]] = []
-    unsure: list[_Case] = []
+def _worst(cases: Sequence[_Case]) -> tuple[_Case, Verdict] | None:
+    """None if all survive. Once one does not, another is judged only if its quick trial says that it may be worse."""
+    worst, harm, failures = None, (False, -1), 0
     for each in cases:
         trial = each.scenario.play(WORST_ORDER, quick=True)
-        if trial.fails:
-            each.trial = trial
-            failing.append((len(trial.unplaced()), each))
-            if len(failing) == _ENOUGH_FAILURES:
-                break
-        elif not unsure and any(caveat.voids_yes for own in trial.caveats.values() for caveat in own):
-            each.trial = trial
-            unsure.append(each)
-        elif each is cases[0]:
-            each.trial = trial
-    return [each for _, each in sorted(failing, key=lambda pair: -pair[0])] + (unsure or list(cases[:1]))
-
-
-def _judged(cases: Sequence[_Case]) -> list[tuple[_Case, Verdict]]:
-    """A no ends the search, and comes first."""
-    judged = []
-    for each in cases:
-        verdict = judge(each.scenario, screened=each.trial, work=_WORK)
-        if verdict.survives is False:
-            return [(each, verdict)]
-        judged.append((each, verdict))
-    return judged
+        if worst is None or (trial.fails and (True, len(trial.unplaced())) > harm):
+            verdict = judge(each.scenario, screened=trial, work=_WORK)
+            its = verdict.survives is False, len(verdict.trial.unplaced())
+            if verdict.survives is not True and its > harm:
+                worst, harm = (each, verdict), its
+        failures += trial.fails
+        if worst and failures >= _ENOUGH_FAILURES:
+            break
+    return worst
 
 
 def _pinned(noun: str, cases: Sequence[_Case]) -> tuple[Unplaced, ...]:

@@ -1,13 +1,10 @@
 """What if these nodes are drained, replaced one by one, or lost?"""
 
-from msgspec.structs import replace
-
 from scheduling.kinds.pod_disruption_budget import DISRUPTION_BUDGETS
 from scheduling.rules.selector_syntax import parse_selector
 from scheduling.rules.selectors import format_selector
 from scheduling.rules.text import first_few
 from scheduling.rules.usage import ClusterUsage
-from scheduling.rules.usage_fields import pool_of
 from scheduling.simulator.caveats import unread_caveats
 from scheduling.simulator.constraints import HOSTNAME
 from scheduling.simulator.scale_up.new_nodes import ZONE
@@ -17,7 +14,7 @@ from scheduling.simulator.what_if import explanation
 from scheduling.simulator.what_if.margins import Margins
 from scheduling.simulator.what_if.more_nodes import nodes_to_add
 from scheduling.simulator.what_if.question import Question, QuestionError
-from scheduling.simulator.what_if.results import Named, NewNodes, WhatIf
+from scheduling.simulator.what_if.results import Named, WhatIf
 from scheduling.simulator.what_if.scenario import Scenario
 from scheduling.simulator.what_if.successors import Successors
 from scheduling.simulator.what_if.verdict import Verdict, judge
@@ -26,8 +23,7 @@ from scheduling.simulator.what_if.verdict import Verdict, judge
 def what_if(cluster_usage: ClusterUsage, question: Question) -> WhatIf:
     """Raises `QuestionError` if the selector matches no node."""
     scenario = _scenario(ClusterState(cluster_usage, only_usable_nodes=True), question)
-    provable = question.surge is None and not scenario.is_large
-    verdict = judge(scenario, safe=provable and Margins(scenario.state).is_safe(scenario))
+    verdict = judge(scenario, safe=question.surge is None and Margins(scenario.state).is_safe(scenario))
     if unread := _unread(scenario):
         verdict.survives, verdict.after_scale_up, verdict.curable, verdict.halt = None, False, False, ""
         verdict.reasons = unread + verdict.reasons
@@ -53,7 +49,8 @@ def what_if(cluster_usage: ClusterUsage, question: Question) -> WhatIf:
         stuck_step=step,
         stuck_node=node,
     )
-    return _with_nodes_to_add(answer, scenario, verdict) if verdict.curable else answer
+    addition = nodes_to_add(scenario, trial) if verdict.curable else None
+    return addition.added_to(answer, scenario.state) if addition else answer
 
 
 def _scenario(state: ClusterState, question: Question) -> Scenario:
@@ -106,16 +103,3 @@ def _stuck_step(scenario: Scenario, verdict: Verdict) -> int | None:
     if scenario.surge is None or not trial.fails:
         return None
     return trial.step if trial.stuck else max(1, min(each.step for each in trial.unplaced()))
-
-
-def _with_nodes_to_add(answer: WhatIf, scenario: Scenario, verdict: Verdict) -> WhatIf:
-    if (addition := nodes_to_add(scenario, verdict.trial)) is None:
-        return answer
-    likes = ((scenario.state.nodes[position], count) for position, count in addition.mix.most_common())
-    new_nodes = tuple(
-        NewNodes(count=count, like=node.name, zone=node.zone, pool=pool_of(node)[1], allocatable=node.allocatable)
-        for node, count in likes
-    )
-    estimate = ("With so many pods, the nodes to add are an estimate: they hold what is left over when packed.",)
-    notes = answer.notes + estimate * addition.estimate
-    return replace(answer, nodes_to_add=addition.mix.total(), new_nodes=new_nodes, notes=notes)

@@ -54,8 +54,8 @@ def advance(job: Job, at_hand: Container[int], usage_of: UsageOf) -> Job:
         move = start_move(usage)
     else:
         move = job.move
-    later, notes = [], list(job.notes)
-    for target in job.targets:
+    later, notes = list[ClusterRef](), list(job.notes)
+    for index, target in enumerate(job.targets):
         checkpoint()
         if not move.left:
             break
@@ -71,7 +71,8 @@ def advance(job: Job, at_hand: Container[int], usage_of: UsageOf) -> Job:
         elif isinstance(usage := usage_of(target.id), str):
             move = skip(move, target.name, usage, unknown=True)
         else:
-            move = move_to(move, target.name, usage)
+            last = not later and not any(each.accepting_work for each in job.targets[index + 1 :])
+            move = move_to(move, target.name, usage, last=last)
             if target.hub_taints and any(each.cluster == target.name for each in move.answer.moved):
                 notes.append(
                     f"Its hub places only work that tolerates {join_and(target.hub_taints, 3)} on {target.name}."

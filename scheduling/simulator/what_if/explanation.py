@@ -14,6 +14,7 @@ from scheduling.simulator.cycle import SchedulingCycle
 from scheduling.simulator.diagnosis import diagnose
 from scheduling.simulator.podset import PodSet, workload_name
 from scheduling.simulator.results import Cause, Diagnosis, Preempted
+from scheduling.simulator.scale_up.new_nodes import ZONE
 from scheduling.simulator.state.cluster import ClusterState
 from scheduling.simulator.what_if.results import Blocker, NodeChange, Unplaced
 from scheduling.simulator.what_if.scenario import Scenario
@@ -102,16 +103,31 @@ def notes(scenario: Scenario, trial: Trial) -> Iterator[str]:
                 "A pod of a StatefulSet, or with a ReadWriteOnce volume, comes back only once its node is deleted or "
                 f"fenced with the out-of-service taint. We take that as done for {first_few(titles)}."
             )
+        if zones := _zones_without_evictions(scenario):
+            yield (
+                "By default Kubernetes evicts nothing while most of a small zone's nodes are down, but not all, as in "
+                f"{first_few(zones)}. We take it that those nodes are deleted or fenced."
+            )
         return
     if trial.not_recreated:
         yield "kubectl evicts pods without a controller only with --force. We take that as given."
+    if dead := {pod.node for pod in scenario.displaced}.intersection(nodes.names(nodes.not_ready & scenario.nodes)):
+        yield f"Pods never end on a node that is not Ready, so kubectl would go on waiting for {first_few(dead)}."
     if scenario.surge is None:
-        if dead := nodes.names(nodes.not_ready & scenario.nodes):
-            yield f"Pods never end on a node that is not Ready, so kubectl would go on waiting for {first_few(dead)}."
         if titles := {each.old.title for each in needed if tolerated(CORDON, each.pod.spec.tolerations)}:
             yield f"These tolerate a cordon, so their pods may come back to a drained node: {first_few(titles)}."
     elif trial.had_to_wait:
         yield f"{pluralize(len(trial.had_to_wait), 'pod')} would be down until a new node joins."
+
+
+def _zones_without_evictions(scenario: Scenario) -> list[str]:
+    """By the node controller's --unhealthy-zone-threshold and --large-cluster-size-threshold."""
+    nodes, found = scenario.state.nodes, []
+    for zone, its in (nodes.domains(ZONE) | {"the nodes without a zone": nodes.all & ~nodes.labelled(ZONE)}).items():
+        size, down = its.bit_count(), (its & (scenario.nodes | nodes.not_ready)).bit_count()
+        if its & scenario.nodes and 2 < down < size <= 50 and down / size >= 0.55:
+            found.append(zone)
+    return found
 
 
 def summary(scenario: Scenario, verdict: Verdict, blocked_by: Sequence[Blocker], stuck: str) -> str:

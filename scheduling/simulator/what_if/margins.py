@@ -4,7 +4,7 @@ A pod fails only if the others spoil every node that is open to it. To spoil one
 uses up some of their weight, or put a rival there. So the pod is safe if its nodes' room outweighs all of them.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -75,6 +75,7 @@ class Margins:
         rivals, weight = self._waiting
         pods = rivals + sum(needed.values())
         all_weight = weight + sum([options.weight * count for _, options, count in load])
+        weights: defaultdict[NodeSet, float] = defaultdict(float)  # By the nodes that they could go to.
         for successor, options, _ in load:
             if (spoiled := self._spoiled(scenario, successor, options, needed)) is None:
                 return False
@@ -82,7 +83,9 @@ class Margins:
                 nodes = options.open & domain & ~scenario.nodes
                 if nodes.bit_count() >= pods or self._outweighs(successor, nodes, spoiled + rivals, all_weight):
                     continue
-                near = sum([other.weight * count for _, other, count in load if other.possible & nodes])
+                for _, other, count in () if weights else load:
+                    weights[other.possible] += other.weight * count
+                near = sum([each for possible, each in weights.items() if possible & nodes])
                 if not self._outweighs(successor, nodes, spoiled + rivals, weight + near):
                     return False
         return True
@@ -188,7 +191,7 @@ class Margins:
 
     def _is_special(self, successor: Successor) -> bool:
         state, pod_set = self._state, successor.pod_set
-        if successor.refusal or any(each.voids_yes for each in successor.caveats):
+        if successor.refusal or pod_set.spec.resource_claims or any(each.voids_yes for each in successor.caveats):
             return True
         if is_never_evicted(successor.pod) or tolerated(UNREACHABLE, pod_set.spec.tolerations):
             return True

@@ -1,22 +1,27 @@
 """The fewest nodes, of shapes that the cluster has, with which a scenario ends well."""
 
+import dataclasses
+from abc import ABC, abstractmethod
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from itertools import chain
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from math import ceil
 
+from msgspec.structs import replace
+
 from scheduling.kinds.common.quantities import total
+from scheduling.rules.usage_fields import pool_of
 from scheduling.simulator.cycle import SchedulingCycle
 from scheduling.simulator.results import Cause
 from scheduling.simulator.scale_up.new_nodes import ZONE, copies, copy_of, join
 from scheduling.simulator.state.cluster import ClusterState
 from scheduling.simulator.state.nodesets import NodeSet, first, union
+from scheduling.simulator.what_if.results import NewNodes, WhatIf
 from scheduling.simulator.what_if.scenario import Scenario
 from scheduling.simulator.what_if.successors import Successor
-from scheduling.simulator.what_if.trial import WORST_ORDER, Trial
-from scheduling.simulator.what_if.verdict import other_trials
+from scheduling.simulator.what_if.trial import Trial
+from scheduling.simulator.what_if.verdict import trials
 
 Mix = Counter[int]  # How many copies of the node at each position.
 
@@ -29,16 +34,32 @@ _MAX_SHAPES = 24
 @dataclass(frozen=True, slots=True)
 class Addition:
     mix: Mix
-    estimate: bool = False  # It holds the pods that were left over, but the scenario was not played with it.
+    estimate: bool = False  # There was no time to show that so many are enough, and that fewer are not.
+
+    def added_to(self, answer: WhatIf, state: ClusterState, cluster: str = "") -> WhatIf:
+        likes = ((state.nodes[position], count) for position, count in self.mix.most_common())
+        new_nodes = tuple(
+            NewNodes(
+                count=count,
+                like=node.name,
+                cluster=cluster,
+                zone=node.zone,
+                pool=pool_of(node)[1],
+                allocatable=node.allocatable,
+            )
+            for node, count in likes
+        )
+        notes = answer.notes + ("With so many pods, the nodes to add are an estimate.",) * self.estimate
+        return replace(answer, nodes_to_add=self.mix.total(), new_nodes=new_nodes, notes=notes)
 
 
 def nodes_to_add(scenario: Scenario, failed: Trial) -> Addition | None:
     """None if no number of them helps."""
-    search, mix = _Search(scenario), Mix()
+    search, mix = _ScenarioSearch(scenario), Mix()
     trial: Trial | None = failed
     for _ in range(_MAX_ROUNDS):
         if trial is None:
-            return Addition(search.fewest(mix))
+            return search.fewest(mix)
         if not (more := search.pack(trial)):
             return None
         mix += more
@@ -48,26 +69,27 @@ def nodes_to_add(scenario: Scenario, failed: Trial) -> Addition | None:
     return None
 
 
-class _Search:
-    def __init__(self, scenario: Scenario) -> None:
-        self._scenario = scenario
-        self._shapes: dict[int, None] = {}  # Those that take any pod that was left over.
-        self._work = 0
+class Search(ABC):
+    def __init__(self, state: ClusterState) -> None:
+        self.state = state
+        self.work = 0
+        self._shapes: dict[int, None] = {}  # Those that may be of use.
         self._added = 0
+        self._cut_short = False
 
-    def failing_trial(self, mix: Mix) -> Trial | None:
-        state = self._scenario.state.fork()
-        self._join(state, mix)
-        state.refresh()
-        scenario = replace(self._scenario, state=state)
-        worst = scenario.play(WORST_ORDER)
-        for trial in chain([worst], other_trials(scenario, worst)):
-            self._work += trial.placing.work
-            if trial.fails:
-                return trial
+    @abstractmethod
+    def ends_well(self, mix: Mix) -> bool:
+        """Adds to `work` what it took to find out."""
+
+    def by_doubling(self, most: int) -> Addition | None:
+        """Where nothing says which shapes are needed. None if `most` of each are too few, or the time is up."""
+        self._shapes = dict.fromkeys(self._shapes_of([self.state.nodes.all]))
+        for power in range(most.bit_length() + 1):
+            if self._is_enough(mix := Mix(dict.fromkeys(reversed(self._shapes), 2**power))):
+                return self.fewest(mix)
         return None
 
-    def fewest(self, mix: Mix) -> Mix:
+    def fewest(self, mix: Mix) -> Addition:
         """From a mix that is enough. One shape alone may do with fewer, and is better than as many of several."""
         for shape in list(mix):
             mix = self._trimmed(mix, shape)
@@ -75,7 +97,57 @@ class _Search:
             alone = Mix({shape: mix.total() - (len(mix) == 1)})
             if mix.keys() != {shape} and self._is_enough(alone):
                 mix = self._trimmed(alone, shape)
-        return mix
+        return Addition(mix, estimate=self._cut_short)
+
+    def grown(self, mix: Mix) -> ClusterState:
+        self._join(state := self.state.fork(), mix)
+        state.refresh()
+        return state
+
+    def _trimmed(self, mix: Mix, shape: int) -> Mix:
+        """With as few of one shape as are enough. The estimate is usually right, so one fewer is tried first."""
+
+        def with_count(count: int) -> Mix:
+            return +Mix({**mix, shape: count})
+
+        if not self._is_enough(with_count(fewer := mix[shape] - 1)):
+            return mix
+        return with_count(bisect_left(range(fewer), True, key=lambda count: self._is_enough(with_count(count))))
+
+    def _is_enough(self, mix: Mix) -> bool:
+        if not mix.total():
+            return False
+        self._cut_short = self.work >= _MAX_WORK
+        return not self._cut_short and self.ends_well(mix)
+
+    def _shapes_of(self, among: Iterable[NodeSet]) -> list[int]:
+        """A node of each shape, the largest first."""
+        likes = {each.like for nodes in among for each in copies(self.state, nodes)}
+        return sorted((like for like in likes if like is not None), key=lambda like: _size(self.state, like))
+
+    def _join(self, state: ClusterState, mix: Mix) -> dict[int, int]:
+        """Gives the shape at each new position."""
+        named = {f"(added node {self._added + number})": shape for number, shape in enumerate(mix.elements(), 1)}
+        self._added += len(named)
+        shapes = {shape: copy_of(self.state, shape) for shape in mix}
+        join(state, {name: shapes[shape] for name, shape in named.items()})
+        return {state.nodes.positions[name]: shape for name, shape in named.items()}
+
+
+class _ScenarioSearch(Search):
+    def __init__(self, scenario: Scenario) -> None:
+        super().__init__(scenario.state)
+        self._scenario = scenario
+
+    def ends_well(self, mix: Mix) -> bool:
+        return self.failing_trial(mix) is None
+
+    def failing_trial(self, mix: Mix) -> Trial | None:
+        for trial in trials(dataclasses.replace(self._scenario, state=self.grown(mix))):
+            self.work += trial.placing.work
+            if trial.fails:
+                return trial
+        return None
 
     def pack(self, trial: Trial) -> Mix:
         """New nodes that hold what a trial left over, each filled before the next. Empty if some pods fit on none."""
@@ -108,9 +180,7 @@ class _Search:
         before, state = self._scenario.state, trial.state.fork()
         dead = union(before.nodes.domains(ZONE).get(zone, 0) for zone in self._scenario.dead_zones)
         wanted = {before.nodes.for_daemon_set(each.pod_set.spec) & each.reach(before) & ~dead for each in left}
-        likes = {each.like for nodes in sorted(wanted)[:_MAX_SHAPES] for each in copies(before, nodes)}
-        shapes = sorted((like for like in likes if like is not None), key=lambda like: _size(before, like))
-        shape_of = self._join(state, Mix(shapes))
+        shape_of = self._join(state, Mix(self._shapes_of(sorted(wanted)[:_MAX_SHAPES])))
         state.refresh()
         takers = {}
         for successor in left:
@@ -120,27 +190,6 @@ class _Search:
             self._shapes |= dict.fromkeys(taking)
             takers[successor] = list({before.nodes[shape].zone: shape for shape in reversed(taking)}.values())
         return takers
-
-    def _trimmed(self, mix: Mix, shape: int) -> Mix:
-        """With as few of one shape as are enough. The estimate is usually right, so one fewer is tried first."""
-
-        def with_count(count: int) -> Mix:
-            return +Mix({**mix, shape: count})
-
-        if not self._is_enough(with_count(fewer := mix[shape] - 1)):
-            return mix
-        return with_count(bisect_left(range(fewer), True, key=lambda count: self._is_enough(with_count(count))))
-
-    def _is_enough(self, mix: Mix) -> bool:
-        return mix.total() > 0 and self._work < _MAX_WORK and self.failing_trial(mix) is None
-
-    def _join(self, state: ClusterState, mix: Mix) -> dict[int, int]:
-        """Gives the shape at each new position."""
-        named = {f"(added node {self._added + number})": shape for number, shape in enumerate(mix.elements(), 1)}
-        self._added += len(named)
-        shapes = {shape: copy_of(self._scenario.state, shape) for shape in mix}
-        join(state, {name: shapes[shape] for name, shape in named.items()})
-        return {state.nodes.positions[name]: shape for name, shape in named.items()}
 
 
 def _size(state: ClusterState, position: int) -> tuple[object, ...]:

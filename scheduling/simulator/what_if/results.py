@@ -38,6 +38,7 @@ class NewNodes(Result, frozen=True, kw_only=True):
 
     count: int
     like: str  # That node's name.
+    cluster: str = ""  # Only for the loss of a cluster: the one that would take its work.
     zone: str = ""
     pool: str = ""
     allocatable: Amounts = {}

@@ -1,6 +1,6 @@
 """What is done to the nodes: a loss, a drain or an upgrade, each played through in a trial."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,12 +15,13 @@ from scheduling.simulator.scale_up.new_nodes import copy_of, join
 from scheduling.simulator.state.cluster import ClusterState
 from scheduling.simulator.state.nodesets import NodeSet, set_of
 from scheduling.simulator.what_if.evictions import Evictions, Status
-from scheduling.simulator.what_if.placing import MAX_SCORED
+from scheduling.simulator.what_if.placing import MAX_SCORED, Room, Scores
+from scheduling.simulator.what_if.stepwise import needing_steps
 from scheduling.simulator.what_if.successors import Successor, Successors
-from scheduling.simulator.what_if.trial import CORDON, Replica, Trial
+from scheduling.simulator.what_if.trial import CORDON, WORST_ORDER, Replica, Trial
 
 UNREACHABLE, EVICTING = (Taint("node.kubernetes.io/unreachable", effect=each) for each in ("NoSchedule", "NoExecute"))
-MAX_STEPWISE_PODS = 600  # A larger drain is played as one step.
+MAX_STEPWISE_PODS = 600  # In a larger drain, only the pods that need it are evicted node by node.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,9 +44,22 @@ class Scenario:
         return [pod for at in self.positions for pod in self.state.pods_on(at) if self.successors.must_move(pod)]
 
     @cached_property
+    def alike(self) -> dict[Successor, list[Pod]]:
+        """The displaced pods."""
+        found = defaultdict(list)
+        for pod in self.displaced:
+            found[self.successors.of(pod)].append(pod)
+        return dict(found)
+
+    @cached_property
+    def stepwise(self) -> set[Successor]:
+        """Those that a drain evicts node by node."""
+        return needing_steps(self.state, self.alike) if self.is_large else set(self.alike)
+
+    @cached_property
     def needed(self) -> Counter[Successor]:
         """How many of each the controllers must make."""
-        return Counter([self.successors.of(pod) for pod in self.displaced if pod.owner])
+        return Counter({each: len(pods) for each, pods in self.alike.items() if each.pod.owner})
 
     @cached_property
     def pinned(self) -> set[Successor]:
@@ -63,22 +77,34 @@ class Scenario:
         return len(self.displaced) > MAX_STEPWISE_PODS
 
     def play(self, seed: int, *, quick: bool = False) -> Trial:
+        """A `quick` trial leaves out the scores."""
+        scores = Scores.NONE if quick else Scores.EXACT if self.is_small else Scores.ROUGH
+        if scores is not Scores.EXACT:
+            self.state.extension(Room)  # Forks then copy it.
         state = self.state.fork()
-        scored = self.is_small and not quick
-        trial = Trial(state, self.successors, Evictions(state, self.statuses), seed, scored=scored)
+        trial = Trial(state, self.successors, Evictions(state, self.statuses), seed, scores)
         if self.lose:
             self._lose(trial)
         elif self.surge is not None:
             _upgrade(trial, self.positions, self.surge)
         else:
-            _cordon(trial, self.positions)
-            dead = set(state.nodes.names(state.nodes.not_ready & self.nodes))
-            if self.is_large:
-                _drain_at_once(trial, self.positions, dead)
-            else:
-                for position in self.positions:
-                    _drain(trial, position, dead)
+            self._drain(trial)
         return trial
+
+    def _drain(self, trial: Trial) -> None:
+        """Those that are evicted at once go first in every second trial, and last in the others."""
+        _cordon(trial, self.positions)
+        dead = set(self.state.nodes.names(self.state.nodes.not_ready & self.nodes))
+        others = [pod for each, pods in self.alike.items() if each not in self.stepwise for pod in pods]
+        if others and trial.chance.seed % 2:
+            _drain_at_once(trial, others, dead)
+        for position in self.positions if self.stepwise else ():
+            queue = trial.on(position)
+            _drain(
+                trial, position, [each for each in queue if each.successor in self.stepwise] if others else queue, dead
+            )
+        if others and not trial.chance.seed % 2:
+            _drain_at_once(trial, others, dead)
 
     def _lose(self, trial: Trial) -> None:
         """No kubelet ends the old pods, so they stay, terminating. We take the exclusive ones to be forced out."""
@@ -128,10 +154,9 @@ def _evict(trial: Trial, replicas: list[Replica], dead: Container[str], *, slowl
     return [pod for pod in lingering if pod.node not in dead]
 
 
-def _drain(trial: Trial, position: int, dead: Container[str] = ()) -> None:
+def _drain(trial: Trial, position: int, queue: list[Replica], dead: Container[str] = ()) -> None:
     """kubectl asks to evict all of a node's pods at once, and asks again for those that were refused."""
-    evictions, queue = trial.evictions, trial.on(position)
-    slowly = trial.chance.seed % 4 in (0, 3)
+    evictions, slowly = trial.evictions, trial.chance.seed % 4 in (0, 3)
     while queue:
         granted, refused = [], []
         for each in trial.chance.shuffled(queue):
@@ -154,29 +179,28 @@ def _drain(trial: Trial, position: int, dead: Container[str] = ()) -> None:
         queue = [each for each, _ in refused if each in still_here]
 
 
-def _drain_at_once(trial: Trial, positions: Sequence[int], dead: Container[str]) -> None:
+def _drain_at_once(trial: Trial, pods: Sequence[Pod], dead: Container[str]) -> None:
     """Evict what the budgets would let go if every replacement started, and take back what they then would not."""
-    evictions, granted = trial.evictions, list[Replica]()
-    for position in positions:
-        for each in sorted(trial.on(position), key=lambda each: each.ready):
-            if budgets := evictions.refusing(each.pod, ready=each.ready, started=_is_started(each)):
-                trial.kept.append((each, budgets))
-                trial.stuck.add(position)
-                continue
-            granted.append(each)
-            if each.pod.owner is None:
-                trial.set_ready(each, False)
-            elif not each.ready and trial.becomes_ready(each):
-                trial.set_ready(each, True)
+    evictions = trial.evictions
+
+    def keep(replica: Replica) -> bool:
+        if budgets := evictions.refusing(replica.pod, ready=True):
+            trial.kept.append((replica, budgets))
+            trial.stuck.add(trial.state.nodes.positions[replica.pod.node])
+        return bool(budgets)
+
+    granted = [each for each in map(trial.replica, pods) if not each.replaced and not keep(each)]
     _evict(trial, granted, dead)
     trial.settle()
+    if trial.victims and not trial.fails and trial.chance.seed == WORST_ORDER:
+        for each in granted:  # A victim that is gone for good may have used up a budget before their turn.
+            keep(each)
     waiting, back = {each for alike in trial.waiting.values() for each in alike}, []
-    for each in reversed(granted):
-        if each in waiting and trial.state.snapshot.is_ready(each.pod) and evictions.is_overdrawn(each.pod):
+    for each in reversed(granted) if waiting else ():
+        if each in waiting and evictions.is_overdrawn(each.pod):
             trial.put_back(each)
             back.append(each.pod)
-            trial.kept.append((each, evictions.refusing(each.pod, ready=True)))
-            trial.stuck.add(trial.state.nodes.positions[each.pod.node])
+            keep(each)
     trial.state.add_pods(back)
 
 
@@ -197,7 +221,7 @@ def _upgrade(trial: Trial, positions: Sequence[int], surge: int) -> None:
     for step, position in enumerate(positions, 1):
         trial.step = step
         _cordon(trial, [position])
-        _drain(trial, position)
+        _drain(trial, position, trial.on(position))
         if trial.stuck:
             return
         # Pods that tolerate the cordon may have come back. They go with the node, whatever their budgets say.

@@ -23,7 +23,7 @@ from scheduling.simulator.rollout.chance import Chance
 from scheduling.simulator.scheduler import Moves, Victim
 from scheduling.simulator.state.cluster import ClusterState
 from scheduling.simulator.what_if.evictions import Evictions
-from scheduling.simulator.what_if.placing import Placing, hardness
+from scheduling.simulator.what_if.placing import Placing, Scores, hardness
 from scheduling.simulator.what_if.successors import PodKey, Successor, Successors
 
 # The seeds of the first two trials. Later ones take the pods in a random order.
@@ -46,12 +46,12 @@ class Replica:
 
 class Trial:
     def __init__(
-        self, state: ClusterState, successors: Successors, evictions: Evictions, seed: int, *, scored: bool
+        self, state: ClusterState, successors: Successors, evictions: Evictions, seed: int, scores: Scores
     ) -> None:
         """It changes the state."""
         self.state, self.successors, self.evictions = state, successors, evictions
         self.chance = Chance(seed)
-        self.placing = Placing(state, self.chance, scored=scored)
+        self.placing = Placing(state, self.chance, scores)
         self.step = 0
         self.waiting: dict[Successor, list[Replica]] = {}  # For a node, or at the end of each list, to be made.
         self.stopped: list[tuple[Replica, Diagnosis]] = []  # Their controllers make no other.
@@ -63,7 +63,7 @@ class Trial:
         self.new_positions: dict[int, int] = {}  # The node that has replaced each, in an upgrade.
         self.had_to_wait: set[Replica] = set()  # For such a node.
         self.guessed_readiness = False
-        self._scored = scored
+        self._scored = scores is Scores.EXACT
         self._quota = state.extension(QuotaLedger)
         self._replicas: dict[PodKey, Replica] = {}
         self._placed: defaultdict[int, list[Replica]] = defaultdict(list)
@@ -75,7 +75,7 @@ class Trial:
 
     def on(self, position: int) -> list[Replica]:
         """Those that must leave if this node goes."""
-        own = [self._replica(pod) for pod in self.state.pods_on(position) if self.successors.must_move(pod)]
+        own = [self.replica(pod) for pod in self.state.pods_on(position) if self.successors.must_move(pod)]
         return [each for each in own if not each.replaced] + self._placed.get(position, [])
 
     def remove(self, replicas: Sequence[Replica], *, lingering: Iterable[Replica] = ()) -> list[Pod]:
@@ -104,7 +104,7 @@ class Trial:
 
     def keep_counting(self, pods: Iterable[Pod]) -> None:
         """Quota on the number of objects goes on counting these terminating pods."""
-        for successor, count in Counter(self._replica(pod).successor for pod in pods).items():
+        for successor, count in Counter(self.replica(pod).successor for pod in pods).items():
             if self._has_quota(successor):
                 self._quota.charge_terminating(successor.old, count)
 
@@ -163,7 +163,7 @@ class Trial:
         self.guessed_readiness = True
         return self.chance.seed % 2 == BEST_ORDER
 
-    def _replica(self, pod: Pod) -> Replica:
+    def replica(self, pod: Pod) -> Replica:
         key = pod.namespace, pod.name
         if (replica := self._replicas.get(key)) is None:
             replica = self._replicas[key] = Replica(pod, self.successors.of(pod), self.state.snapshot.is_ready(pod))
@@ -291,7 +291,7 @@ class Trial:
                 placed = self._placed[self.state.nodes.positions[victim.pod.node]]
                 self._make_again([next(each for each in placed if each.successor.pod_set is victim.replica_of)])
             elif victim.pod.deletion_deadline is None:
-                replica = self._replica(victim.pod)
+                replica = self.replica(victim.pod)
                 self.set_ready(replica, False)
                 if victim.preemptor is ours:
                     self.victims.append(victim)
@@ -300,7 +300,7 @@ class Trial:
                     replica.judged &= victim.pod.spec.priority >= 0
                     self._make_again([replica])
         for pod in moves.overtaken_by:
-            replica = self._replica(pod)
+            replica = self.replica(pod)
             replica.pod, replica.judged = pod, False
             self.set_ready(replica, True)
 

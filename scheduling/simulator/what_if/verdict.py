@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from scheduling.kinds.common.podspec import Requirement
 from scheduling.kinds.common.quantities import total
 from scheduling.kinds.pod import Pod
+from scheduling.rules.selectors import flattened, matches
 from scheduling.simulator.caveats import Caveat, cluster_caveats
-from scheduling.simulator.constraints import hard_constraints
+from scheduling.simulator.constraints import anti_affinity_terms, hard_constraints
 from scheduling.simulator.cycle import ENABLED_FILTERS, SchedulingCycle
 from scheduling.simulator.podset import PodSet
 from scheduling.simulator.results import Cause, Diagnosis
@@ -23,7 +24,7 @@ _MIN_TRIALS, _MAX_TRIALS = 4, 48
 _CONTROL_PLANE = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler")
 _ANY_POD = PodSet(kind="Pod", namespace="", name="")
 ORDER = "It depends on the order in which pods are placed, and on ties between nodes: in some cases all of them run."
-_READINESS = "It may depend on whether the replacement of a pod that is not Ready becomes Ready."
+READINESS = "It may depend on whether the replacement of a pod that is not Ready becomes Ready."
 
 
 @dataclass(slots=True)
@@ -52,14 +53,12 @@ class Verdict:
 
 def judge(scenario: Scenario, *, safe: bool = False, screened: Trial | None = None, work: int = MAX_WORK) -> Verdict:
     """`safe` says that `Margins` has found it so. `screened` is its quick trial in the worst order."""
-    if screened and (not scenario.is_small or _is_certain_no(scenario, screened)):
-        first = screened
-    else:
-        first = scenario.play(WORST_ORDER, quick=safe)
+    played = trials(scenario, safe=safe, screened=screened, work=work)
+    first = next(played)
     fails, opposite = first.fails, None
     caveats = _caveats(first)
     if not (fails and _is_certain_no(scenario, first)):
-        for trial in other_trials(scenario, first, safe=safe, work=work):
+        for trial in played:
             caveats |= _caveats(trial)
             if trial.fails != fails:
                 opposite = trial
@@ -71,21 +70,33 @@ def judge(scenario: Scenario, *, safe: bool = False, screened: Trial | None = No
         verdict.survives, verdict.reasons = None, voiding
     if opposite:
         guessed = first.guessed_readiness or opposite.guessed_readiness
-        verdict.survives, verdict.reasons = None, [_READINESS] * guessed + [ORDER] * (not (safe and guessed))
+        verdict.survives, verdict.reasons = None, [READINESS] * guessed + [ORDER] * (not (safe and guessed))
     if verdict.halt:
         verdict.survives, verdict.reasons, verdict.curable, verdict.after_scale_up = False, [], False, False
     return verdict
 
 
-def other_trials(scenario: Scenario, first: Trial, *, safe: bool = False, work: int = MAX_WORK) -> Iterator[Trial]:
-    """Those that could end otherwise than the one in the worst order. A large scenario gets only its opposite."""
-    if scenario.is_large or (safe and not first.not_recreated):
-        if first.fails and (first.guessed_readiness or not safe):
-            yield scenario.play(BEST_ORDER, quick=safe)
+def trials(
+    scenario: Scenario, *, safe: bool = False, screened: Trial | None = None, work: int = MAX_WORK
+) -> Iterator[Trial]:
+    """The one in the worst order, and then those that could end otherwise.
+
+    Unless the scenario is `safe`, they go on until one has had the scores, which can crowd pods onto scarce nodes.
+    """
+    small = scenario.is_small
+    if screened is None or (small and not _is_certain_no(scenario, screened)):
+        screened = scenario.play(WORST_ORDER, quick=safe or not small)
+    yield (first := screened)
+    if safe and not any(map(first.evictions.budgets.covering, first.not_recreated)):
+        if first.fails and first.guessed_readiness:
+            yield scenario.play(BEST_ORDER, quick=True)
         return
     work -= first.placing.work
-    for seed in range(1, _MAX_TRIALS if first.chance.consulted else _MIN_TRIALS):
-        if work < 0 and seed >= (_MIN_TRIALS if scenario.is_small else 2):
+    start = BEST_ORDER if small or safe or first.fails else WORST_ORDER
+    ordered = not scenario.lose and (scenario.surge is not None or bool(scenario.stepwise))
+    least = _MIN_TRIALS if small else max(start, BEST_ORDER * (ordered or not scenario.is_large)) + 1
+    for seed in range(start, _MAX_TRIALS if first.chance.consulted or not small else _MIN_TRIALS):
+        if work < 0 and seed >= least:
             return
         yield (trial := scenario.play(seed, quick=safe))
         work -= trial.placing.work + len(scenario.state.nodes)
@@ -185,7 +196,9 @@ def _is_certain_no(scenario: Scenario, trial: Trial) -> bool:
         return True
     if any(each in scenario.pinned or not nodes.for_daemon_set(each.pod_set.spec) for each in waiting):
         return True
-    return _exceeds_all_room(trial, waiting) or any(_is_spread_out(trial, each) for each in waiting)
+    if _exceeds_all_room(trial, waiting):
+        return True
+    return any(_lacks_domains(scenario, trial, each) or _is_spread_out(trial, each) for each in waiting)
 
 
 def _exceeds_all_room(trial: Trial, waiting: list[Successor]) -> bool:
@@ -198,6 +211,25 @@ def _exceeds_all_room(trial: Trial, waiting: list[Successor]) -> bool:
     free = total([{name: max(0, n) for name, n in state.free[at].items()} for at in members(nodes)])
     left = [each.successor.pod_set.requests for each in (*trial.unplaced(), *(kept for kept, _ in trial.kept))]
     return any(amount > free.get(name, 0) for name, amount in total(left).items())
+
+
+def _lacks_domains(scenario: Scenario, trial: Trial, successor: Successor) -> bool:
+    """Whether its replicas keep apart, and outnumber the domains that none of those that stay has taken."""
+    state, pod_set, home = scenario.state, successor.pod_set, successor.pod.namespace
+    allowed = trial.state.nodes.for_daemon_set(pod_set.spec)
+    for term in anti_affinity_terms(pod_set.spec):
+        selector, key = flattened(term.label_selector), term.topology_key
+        if state.looks_in(term, home, home) and matches(selector, pod_set.labels):
+            lasting = (
+                state.nodes.positions[pod.node]
+                for pod in state.pods.at_start(home, selector)
+                if pod.owner == pod_set.owner and not pod.deletion_deadline
+            )
+            free = allowed & ~state.nodes.sharing_domain(key, members(set_of(lasting) & ~scenario.nodes))
+            domains = {state.nodes[position].labels.get(key) for position in members(free)}
+            if None not in domains and len(domains) < scenario.needed[successor]:
+                return True
+    return False
 
 
 def _is_spread_out(trial: Trial, successor: Successor) -> bool:

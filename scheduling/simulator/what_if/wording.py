@@ -10,4 +10,7 @@ def describe_new_nodes(answer: WhatIf) -> str:
         f"{pluralize(each.count, 'more node')} like {each.like}{f' in {each.zone}' if each.zone else ''}"
         for each in answer.new_nodes
     ]
-    return f"It would survive with {join_and(parts)}." if parts else ""
+    if not parts:
+        return ""
+    cluster = answer.new_nodes[0].cluster
+    return f"It would survive {f'if {cluster} had' if cluster else 'with'} {join_and(parts)}."

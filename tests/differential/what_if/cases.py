@@ -92,8 +92,12 @@ def read(kubeconfig):
 
 
 def run(seeds, folder):
-    """All the seeds on one new control plane, which works in `folder`."""
-    clusters = list(map(DisruptedCluster, seeds))
+    return run_clusters(list(map(DisruptedCluster, seeds)), folder)
+
+
+def run_clusters(clusters, folder):
+    """All on one new control plane, which works in `folder`."""
+    seeds = [each.seed for each in clusters]
     with built(clusters, folder) as (plane, kubeconfig):
         usage = read(kubeconfig)
         answers = [what_if(usage, cluster.question) for cluster in clusters]

@@ -12,6 +12,7 @@ BUDGET = "PodDisruptionBudget"
 class DisruptedCluster(RandomCluster):
     def __init__(self, seed):
         super().__init__(seed)
+        self.seed = seed
         self.workloads = [*self.team.workloads, *self.others.workloads]
         self._add_budgets()
         self.question = self._question()
@@ -101,3 +102,27 @@ class DisruptedCluster(RandomCluster):
             scope = weighted(rng, node=4, two=2 * (len(labels) > 2), zone=4 * zones, pool=2 * pools)
         surge = rng.choice([0, 1, 1, 1, 2]) if action == "upgrade" else None
         return Question(selector=f"{CLUSTER_LABEL}={self.name},{selectors[scope]}", lose=action == "lose", surge=surge)
+
+
+class FixedCluster:
+    """Three replicas that keep apart on three nodes, so that no choice of the scheduler changes the outcome."""
+
+    def __init__(self, seed, chosen, budget, **question):
+        """The question is about the first `chosen` nodes."""
+        self.seed, self.name, self.later = seed, f"c{seed}", []
+        own, app = {CLUSTER_LABEL: self.name}, {"matchLabels": {"app": "web"}}
+        names, metadata = [f"{self.name}-{number}" for number in range(3)], {"namespace": f"{self.name}-team"}
+        self.fixtures = [m.namespace(metadata["namespace"]), *(m.node(name, labels=own) for name in names)]
+        self.fixtures += [m.manifest("storage.k8s.io/v1", "CSINode", name, spec={"drivers": []}) for name in names]
+        apart = {"requiredDuringSchedulingIgnoredDuringExecution": [{"labelSelector": app, "topologyKey": HOST}]}
+        pod = m.pod("web", nodeSelector=own, affinity={"podAntiAffinity": apart})
+        template = {"metadata": {"labels": app["matchLabels"]}, "spec": pod["spec"]}
+        spec = {"replicas": 3, "selector": app, "template": template}
+        self.running = [
+            m.manifest("apps/v1", "Deployment", "web", metadata=metadata, spec=spec),
+            m.manifest("policy/v1", BUDGET, "web", metadata=metadata, spec={"selector": app, **budget}),
+        ]
+        self.question = Question(selector=f"{HOST} in ({','.join(names[:chosen])})", **question)
+
+    def spoil(self, plane):
+        pass
