@@ -1,5 +1,7 @@
 """How long what-if takes on the cluster of the `fit` part. Adding up its usage is not timed, as a worker has that."""
 
+import gc
+import time
 from collections import Counter
 from functools import partial
 
@@ -7,6 +9,7 @@ from msgspec.structs import replace
 
 from benchmarks.fit import NODES, ZONE, cluster, seconds
 from benchmarks.measuring import heading, judge, show
+from dashboard.cli import GC_THRESHOLD
 from scheduling.kinds.common.podspec import LabelSelector
 from scheduling.kinds.common.snapshot import Snapshot
 from scheduling.kinds.pod_disruption_budget import DisruptionBudget
@@ -40,6 +43,7 @@ def with_budgets(snapshot: Snapshot, growth: float = 1) -> ClusterUsage:
 
 def measure(size: int = NODES, clusters: int = CLUSTERS) -> None:
     heading(f"What-if on {size:,} nodes, in CPU time")
+    gc.set_threshold(GC_THRESHOLD)  # As in every process of the product.
     snapshot = cluster(size)
     for load, growth in (("roomy", 1.5), ("full", 1)):
         cluster_usage = with_budgets(snapshot, growth)
@@ -51,6 +55,12 @@ def measure(size: int = NODES, clusters: int = CLUSTERS) -> None:
             judge(f"{load}: {what}", seconds(partial(what_if, cluster_usage, question)), "s", most=most)
             show("  answer", what_if(cluster_usage, question).summary)
         show(f"{load}: both standing answers", f"{seconds(partial(standing, cluster_usage)):.2f} s")
+    # Too full to prove a yes and too empty to prove a no, so that the trials need the scores.
+    tight, question = with_budgets(snapshot, 1.2), Question(selector=f"{ZONE}=zone-0", lose=True)
+    began = time.process_time()
+    summary = what_if(tight, question).summary
+    judge("tight: lose a zone, once", time.process_time() - began, "s", most=3)
+    show("  answer", summary)
     # Every second one would not survive a zone.
     fleet = [with_budgets(cluster(POOL_SIZE, seed), 1 + seed % 2 / 2) for seed in range(clusters)]
     cpu = seconds(lambda: [standing(each) for each in fleet])

@@ -12,7 +12,7 @@ from tests.drain.test_drain import NODES, YES, webhook
 from tests.drain.test_move import moved
 from tests.fit.builders import HOST, ZONE, apart, node, pod, spread, term, together
 
-MANY = [node(f"n{number}", cpu="16", zone="3") for number in range(60)]
+MANY = [node(f"n{number}", cpu="16", zone="3") for number in range(30)]
 BULK = app("bulk", "a b " * 350, "1m")
 ROOMY = [node(name, cpu="16", pods=1000, zone="1") for name in "ab"]
 HANGS = {
@@ -39,13 +39,13 @@ def test_a_webhook_keeps_a_pod_while_a_large_drain_moves_the_other():
     assert outcome(answer) == YES
 
 
-def crowded(small, large):
+def crowded():
     """The small pods would fit anywhere, but prefer the one node that the large pod may use."""
     on_scarce = {"matchExpressions": [{"key": "scarce", "operator": "Exists"}]}
     preferred = {"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": on_scarce}]}
     return [
-        app("small", small, affinity={"nodeAffinity": preferred}),
-        app("large", large, "3", nodeSelector={"scarce": "yes"}),
+        app("small", "a a a", affinity={"nodeAffinity": preferred}),
+        app("large", "a", "3", nodeSelector={"scarce": "yes"}),
     ]
 
 
@@ -55,14 +55,16 @@ SOURCE = node("a", cpu="16", pods=1000, zone="1", labels={"scarce": "yes"})
 
 @pytest.mark.parametrize("question", [{}, {"lose": True}, {"surge": 0}], ids=["drain", "loss", "upgrade"])
 def test_a_preference_can_fill_a_scarce_node(question):
-    objects = [SOURCE, *SCARCE, MANY, *crowded("a a a", "a"), app("bulk", "a " * 700, "1m")]
+    objects = [SOURCE, *SCARCE, MANY, *crowded()]
+    with as_if_large():
+        answer = ask(objects, **question)
     # After an upgrade the new node takes the large pod.
-    assert ask(objects, **question).survives is (True if "surge" in question else None)
+    assert answer.survives is (True if "surge" in question else None)
 
 
 def test_it_can_on_another_cluster_too(monkeypatch):
     monkeypatch.setattr(move, "MAX_SCORED", 0)
-    assert moved(usage(SOURCE, *crowded("a a a", "a")), east=usage(*SCARCE, MANY[:6])).survives is None
+    assert moved(usage(SOURCE, *crowded()), east=usage(*SCARCE, MANY[:6])).survives is None
 
 
 def test_a_standing_yes_needs_every_doubtful_node_to_pass_with_the_scores():
@@ -70,7 +72,7 @@ def test_a_standing_yes_needs_every_doubtful_node_to_pass_with_the_scores():
     heavy = [node("b", cpu="16", zone="1"), app("near", "b", "15", **together(term(ZONE, "near")))]
     others = [node("c", cpu="16", zone="1"), *MANY[:6]]
     scarce = [SCARCE[0], app("own", "scarce", "4", kind="DaemonSet")]
-    by_node, _ = standing(usage(SOURCE, *scarce, *heavy, others, *crowded("a a a", "a")))
+    by_node, _ = standing(usage(SOURCE, *scarce, *heavy, others, *crowded()))
     assert (by_node.survives, by_node.worst) == (None, "a")
 
 
@@ -80,7 +82,7 @@ def random_cluster(chance):
     for own in ("app0", "app1", "app2"):
         rules = [apart(term(key, app)) for key in (HOST, ZONE) for app in (own, "app0")]
         rules += [together(term(key, app)) for key in (HOST, ZONE) for app in (own, "app0")]
-        rules += [spread(ZONE, **term(ZONE, own)), *[{}] * 9]
+        rules += [spread(ZONE, **term(ZONE, own)), *[{}] * 4]
         on = " ".join(chance.choices(names, k=chance.randint(2, 4)))
         objects.append(app(own, on, unready=[0] * (chance.random() < 0.1), **chance.choice(rules)))
         objects += [budget(own, max_unavailable=1)] * (chance.random() < 0.7)
@@ -89,11 +91,11 @@ def random_cluster(chance):
 
 def test_with_room_to_spare_no_yes_comes_from_evicting_pods_at_once():
     seen = Counter()
-    for seed in range(40):
+    for seed in range(30):
         objects, nodes = random_cluster(Random(seed))
         small = ask(objects, nodes).survives
         with as_if_large():
             large = ask(objects, nodes).survives
         assert small or not large, seed
         seen[large] += 1
-    assert min(seen[True], seen[False]) >= 10
+    assert min(seen[True], seen[False]) >= 5

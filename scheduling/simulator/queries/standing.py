@@ -25,6 +25,7 @@ from scheduling.simulator.what_if.verdict import Verdict, halt, judge
 
 MAX_SCREENED = 300  # Cases that get a trial.
 _ENOUGH_FAILURES = 5  # Among which to look for the worst.
+_ENOUGH_WORK = 500  # From here on a no ends that search. The cases that displace most come first.
 _MAX_PINNED_ROWS = 100
 _WORK = 3_000  # For each case that is judged in full.
 
@@ -107,7 +108,7 @@ def _is_safe(margins: Margins, case: _Case) -> bool:
 
 def _worst(cases: Sequence[_Case]) -> tuple[_Case, Verdict] | None:
     """None if all survive. Once one does not, another is judged only if its quick trial says that it may be worse."""
-    worst, harm, failures = None, (False, -1), 0
+    worst, harm, failures, work = None, (False, -1), 0, 0
     for each in cases:
         trial = each.scenario.play(WORST_ORDER, quick=True)
         if worst is None or (trial.fails and (True, len(trial.unplaced())) > harm):
@@ -115,8 +116,8 @@ def _worst(cases: Sequence[_Case]) -> tuple[_Case, Verdict] | None:
             its = verdict.survives is False, len(verdict.trial.unplaced())
             if verdict.survives is not True and its > harm:
                 worst, harm = (each, verdict), its
-        failures += trial.fails
-        if worst and failures >= _ENOUGH_FAILURES:
+        failures, work = failures + trial.fails, work + trial.placing.work
+        if worst and (failures >= _ENOUGH_FAILURES or (harm[0] and work >= _ENOUGH_WORK)):
             break
     return worst
 

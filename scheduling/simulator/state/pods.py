@@ -145,14 +145,14 @@ class _Terms:
     """Affinity terms, each with the weight that its pods give it on each node."""
 
     def __init__(self) -> None:
-        # By the namespace that they look in; None for those that choose namespaces by label.
-        self._terms: dict[str | None, list[CarriedTerm]] = {}
+        # By the namespace that they look in, or None if they choose it by label, and by a label that they need, if any.
+        self._terms: dict[tuple[str | None, tuple[str, str] | None], list[CarriedTerm]] = {}
         self._weights: dict[_TermKey, Counter[int]] = {}
         self.label_keys: set[str] = set()
 
     def fork(self) -> "_Terms":
         fork = _Terms()
-        fork._terms = {namespace: terms.copy() for namespace, terms in self._terms.items()}
+        fork._terms = {key: terms.copy() for key, terms in self._terms.items()}
         fork._weights = {key: weights.copy() for key, weights in self._weights.items()}
         fork.label_keys = self.label_keys.copy()
         return fork
@@ -164,12 +164,15 @@ class _Terms:
                 self._weights[key] = Counter()
                 indexed = CarriedTerm(key, namespace, term, flattened(term.label_selector))
                 self.label_keys.update(part.key for part in indexed.selector or ())
+                needed = (part for part in indexed.selector or () if part.operator == "In" and len(part.values) == 1)
+                label = next(((part.key, part.values[0]) for part in needed), None)
                 for target in (None,) if term.namespace_selector is not None else term.namespaces or (namespace,):
-                    self._terms.setdefault(target, []).append(indexed)
+                    self._terms.setdefault((target, label), []).append(indexed)
             _add_to(self._weights[key], counts if weight == 1 else {at: n * weight for at, n in counts.items()})
 
     def matching(self, namespace: str, labels: Labels, changes: "_Terms") -> Iterator[tuple[CarriedTerm, Counter[int]]]:
-        terms = (each for part in (self, changes) for key in (namespace, None) for each in part._terms.get(key, ()))
+        keys = [(target, label) for target in (namespace, None) for label in (None, *labels.items())]
+        terms = [each for part in (self, changes) if part._terms for key in keys for each in part._terms.get(key, ())]
         for key, each in {each.key: each for each in terms if matches(each.selector, labels)}.items():
             weights = Counter(self._weights.get(key))
             _add_to(weights, changes._weights.get(key, {}))
