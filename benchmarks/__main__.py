@@ -4,7 +4,20 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import clutter, fit, fleet, manifests, overload, queues, real, real_drain, scale, shapes, what_if
+from benchmarks import (
+    clutter,
+    devices,
+    fit,
+    fleet,
+    manifests,
+    overload,
+    queues,
+    real,
+    real_drain,
+    scale,
+    shapes,
+    what_if,
+)
 from tests.support.lab import Lab
 from tests.support.services import Postgres, Redis
 
@@ -19,6 +32,7 @@ PARTS = (
     "shapes",
     "fit",
     "what-if",
+    "devices",
     "drain",
     "manifests",
     "answers",
@@ -67,6 +81,8 @@ def main() -> None:
                         real_drain.measure(folder)
                     case "what-if":
                         what_if.measure()
+                    case "devices":
+                        devices.measure(folder)
                     case "manifests":
                         manifests.measure(lab, folder, args.repeats)
                     case "answers":

@@ -11,6 +11,8 @@ from scheduling.installed import RESERVATIONS
 from scheduling.one_off_poll import ClusterView, poll_fleet
 from scheduling.rules import usage_fields
 from scheduling.rules.readiness import State
+from scheduling.rules.usage import ClusterUsage
+from scheduling.simulator.queries.gpu_models import count_gpus
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,9 +37,10 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _report(views: list[ClusterView]) -> dict[str, list[dict[str, Any]]]:
-    read = [(view.name, view.cluster_usage) for view in views if view.cluster_usage]
+    usage = {view.name: count_gpus(view.cluster_usage).cluster_usage for view in views if view.cluster_usage}
+    read = list(usage.items())
     return {
-        "clusters": [_cluster(view) for view in views],
+        "clusters": [_cluster(view, usage.get(view.name)) for view in views],
         "nodes": [
             {"cluster": name, **usage_fields.node_fields(node_usage)}
             for name, cluster_usage in read
@@ -56,7 +59,7 @@ def _report(views: list[ClusterView]) -> dict[str, list[dict[str, Any]]]:
     }
 
 
-def _cluster(view: ClusterView) -> dict[str, Any]:
+def _cluster(view: ClusterView, cluster_usage: ClusterUsage | None) -> dict[str, Any]:
     return {
         "name": view.name,
         "state": view.state,
@@ -67,5 +70,5 @@ def _cluster(view: ClusterView) -> dict[str, Any]:
         "duplicate_of": view.duplicate_of,
         "unread": view.unread,
         "observed_at": view.at if view.cluster_usage else None,
-        **(usage_fields.cluster_fields(view.cluster_usage) if view.cluster_usage else {}),
+        **(usage_fields.cluster_fields(cluster_usage) if cluster_usage else {}),
     }

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from dashboard.demo import devices as d
 from dashboard.demo import manifests as m
 from dashboard.demo.api import Api, Json
 from dashboard.demo.workloads import workload
@@ -18,6 +19,7 @@ class Pool:
     cpu: int
     memory_gi: int
     gpus: int = 0
+    product: str = ""  # The model of its GPUs, as their nodes are labelled.
     dedicated: bool = False  # Tainted, so that only pods meant for it land there.
 
 
@@ -60,18 +62,19 @@ class DemoMember:
 
     def populate(self, api: Api) -> None:
         work = [_node_agent(), *self.others, *(each.manifest() for each in self.workloads)]
-        namespaces = sorted({each["metadata"]["namespace"] for each in work})
+        namespaces = sorted({each["metadata"]["namespace"] for each in work if "namespace" in each["metadata"]})
         for manifest in [*map(m.namespace, namespaces), *self.nodes(), *work]:
             api.create(manifest)
 
     def _node(self, pool: Pool, index: int) -> Json:
         zone = f"{self.name}-1{self.zones[index % len(self.zones)]}"
+        product = {"nvidia.com/gpu.product": pool.product} if pool.product else {}
         return m.node(
             f"{pool.name}-{index + 1}",
             cpu=str(pool.cpu),
             memory=f"{pool.memory_gi}Gi",
             gpus=pool.gpus,
-            labels={ZONE: zone, POOL: pool.name, "topology.kubernetes.io/region": self.name},
+            labels={ZONE: zone, POOL: pool.name, "topology.kubernetes.io/region": self.name} | product,
             taints=[{"key": "dedicated", "value": pool.name, "effect": "NoSchedule"}] if pool.dedicated else [],
         )
 
@@ -143,23 +146,31 @@ US_EAST = DemoMember(
     others=(_database("orders-db", "payments", 3),),
 )
 
+_IS_H100 = f"device.attributes['{d.NVIDIA}'].productName.contains('H100')"
+
 GPU_LAB = DemoMember(
     "gpu-lab",
     zones="ab",
     pools=(
         Pool("general", 2, 16, 64),
-        Pool("training", 4, 64, 512, gpus=8, dedicated=True),
-        Pool("inference", 3, 32, 128, gpus=4, dedicated=True),
-        Pool("burst", 1, 32, 128, gpus=4, dedicated=True),
+        Pool("training", 4, 64, 512, gpus=8, product="NVIDIA-A100-SXM4-80GB", dedicated=True),
+        Pool("inference", 3, 32, 128, gpus=4, product="NVIDIA-L4", dedicated=True),
+        Pool("burst", 1, 32, 128, gpus=4, product="NVIDIA-L4", dedicated=True),
+        Pool("dra", 2, 48, 384, dedicated=True),  # Its GPUs are in ResourceSlices.
     ),
     workloads=(
         # Three run; two are pending for lack of GPUs.
         Deployment("research", "pretrain", 5, "24", "320Gi", gpus=8, pool="training"),
+        # Two run; one is pending, since each node has only one GPU left.
+        Deployment("research", "finetune", 3, "8", "64Gi", pool="dra", pod_spec=d.claiming("three-h100")),
         Deployment("serving", "ranker", 7, "4", "16Gi", gpus=1, pool="inference", swing=3),
         Deployment("serving", "gateway", 4, "1", "2Gi", swing=2),
         Deployment("research", "notebook", 5, "2", "10Gi", swing=2),
     ),
     others=(
+        d.device_class(),
+        *(d.resource_slice(node, d.gpus(4)) for node in ("dra-1", "dra-2")),
+        d.claim_template("three-h100", d.claim_spec(d.wanted(3, _IS_H100)), "research"),
         # Takes all of its node's cpu, which strands six GPUs.
         m.pod(
             "tokenize-corpus",

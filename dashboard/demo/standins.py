@@ -10,13 +10,13 @@ from dashboard.demo.plane import ControlPlane
 from dashboard.demo.scenes import Scene
 
 MANUAL_STORAGE = "manual"  # A storage class that the provisioner leaves to others.
+_CONTROLLERS = ("statefulset", "deployment", "replicaset", "daemonset", "job", "disruption", "resourceclaim-controller")
 
 
 def start_components(plane: ControlPlane) -> None:
     """Start the controller manager and the scheduler, unless they run."""
     if not plane.runs("kube-controller-manager"):
-        controllers = ("statefulset", "deployment", "replicaset", "daemonset", "job", "disruption")
-        plane.start_controllers(*controllers, leader_elect=True)
+        plane.start_controllers(*_CONTROLLERS, leader_elect=True)
     if not plane.runs("kube-scheduler"):
         plane.start_scheduler(leader_elect=True)
 

@@ -85,6 +85,17 @@ class FleetCollector(Collector):
         yield self._gauge(
             "stranded_gpus", "GPUs that are free but unusable.", lambda cluster: stranded_of(cluster).stranded_gpus
         )
+        yield self._gpu_models()
+
+    def _gpu_models(self) -> Metric:
+        meaning = "The last good figures; usable is 0 while we cannot see it."
+        labels = ["cluster", "model", "form", "part"]
+        gauge = GaugeMetricFamily("schedwatch_cluster_gpus_by_model", meaning, labels=labels)
+        for cluster in self.clusters:
+            for each, part in product(stranded_of(cluster).gpu_models, ("allocatable", "used", "usable", "stranded")):
+                counts = part != "usable" or cluster.is_seen(self.policy)
+                gauge.add_metric([cluster.name, each.model, each.form.value, part], getattr(each, part) * counts)
+        return gauge
 
     def _amounts(self, resource: str) -> Metric:
         name, unit = _RESOURCES[resource]

@@ -9,6 +9,7 @@ import msgspec
 from django.db.models import OuterRef, QuerySet, Subquery, Sum, TextField
 from django.db.models.functions import Cast, Coalesce
 
+from dashboard.services.gpu_models import FleetGpuModel, fleet_gpu_models
 from scheduling.kinds.common.quantities import Amounts, total
 from scheduling.models import Cluster, Finding, PendingGroup, Policy, Reservation
 from scheduling.models.clusters import is_only_a_hub
@@ -64,6 +65,7 @@ class FleetStranded:
     usable_gpus: int
     stranded_gpus: int
     causes: list[FleetStrandedGpus]  # Most GPUs first.
+    gpu_models: list[FleetGpuModel]
 
 
 @dataclass(frozen=True, slots=True)
@@ -174,6 +176,7 @@ def _fleet_stranded(by_cluster: list[tuple[_Row, Stranded]]) -> FleetStranded:
         usable_gpus=sum(stranded.usable_gpus for _, stranded in by_cluster),
         stranded_gpus=sum(each.gpus for each in causes),
         causes=sorted(causes, key=lambda each: (-each.gpus, each.cause)),
+        gpu_models=fleet_gpu_models((cluster.name, stranded.gpu_models) for cluster, stranded in by_cluster),
     )
 
 

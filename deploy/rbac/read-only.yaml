@@ -47,6 +47,7 @@ rules:
   - {apiGroups: [kubeflow.org], resources: [pytorchjobs, mpijobs], verbs: [list, watch]}
   - {apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [list, watch]}
   - {apiGroups: [karpenter.sh], resources: [nodepools], verbs: [list, watch]}
+  - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices, resourceclaims, resourceclaimtemplates, devicetaintrules], verbs: [list, watch]}
   - {apiGroups: [apps.clusternet.io], resources: [subscriptions], verbs: [list, watch]}
   - {apiGroups: [work.karmada.io], resources: [resourcebindings, clusterresourcebindings], verbs: [list, watch]}
   - {apiGroups: [cluster.open-cluster-management.io], resources: [placements], verbs: [list, watch]}

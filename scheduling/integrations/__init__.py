@@ -1,9 +1,10 @@
 """The add-ons and hubs that Schedwatch knows. This list is the only way in which the core reaches them."""
 
 from scheduling.integrations.base import Integration
+from scheduling.integrations.dra import DRA
 from scheduling.integrations.hubs import HUBS
 from scheduling.integrations.karpenter import KARPENTER
 from scheduling.integrations.koordinator import KOORDINATOR
 from scheduling.integrations.kueue import KUEUE
 
-INTEGRATIONS: tuple[Integration, ...] = (KOORDINATOR, KARPENTER, KUEUE, *HUBS)
+INTEGRATIONS: tuple[Integration, ...] = (KOORDINATOR, KARPENTER, KUEUE, DRA, *HUBS)

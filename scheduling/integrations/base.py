@@ -1,11 +1,12 @@
 """What an add-on or a hub brings."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
 from scheduling.integrations.queueing import QueueSystem
+from scheduling.kinds.common.applied import AppliedKind
 from scheduling.kinds.common.kind import Kind
 from scheduling.kinds.common.permissions import Feature
 from scheduling.kinds.lease import Lease
@@ -13,6 +14,7 @@ from scheduling.kinds.member import HubType
 from scheduling.kinds.node_pool import NodePool
 from scheduling.kinds.pod import Pod
 from scheduling.rules.findings.base import FindingRule
+from scheduling.rules.gpu_usage import GpuSource
 from scheduling.rules.reasons import Objection
 from scheduling.rules.usage import Reservation
 from scheduling.simulator.filters.base import Filter
@@ -44,6 +46,9 @@ class TaintCheck:
 class Integration:
     name: str  # As it stands in a cluster's `detected`.
     kinds: tuple[Kind[Any], ...] = ()  # To watch. A cluster has the integration if it serves the first.
+    # Those of its kinds that a manifest may bring, by the `kind` that it gives.
+    applied: Mapping[str, AppliedKind[Any]] = field(default_factory=dict)
+    gpus: GpuSource | None = None  # Those that are in no node's `allocatable`.
     leases: tuple[Lease, ...] = ()  # A cluster is degraded while one of them is not renewed.
     features: tuple[Feature, ...] = ()  # Needed only for rights beyond reading its kinds and tainting its members.
     findings: tuple[FindingRule, ...] = ()

@@ -93,6 +93,10 @@ class Pod(Cached, frozen=True, kw_only=True):
         return self.startup is not None and self.deletion_deadline is None
 
     @property
+    def uses_devices(self) -> bool:
+        return bool(self.spec.resource_claims)
+
+    @property
     def unschedulable(self) -> bool:
         refused = self.refusal is not None and self.refusal.reason == "Unschedulable"
         return refused and not self.node and self.deletion_deadline is None

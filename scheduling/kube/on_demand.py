@@ -16,14 +16,14 @@ _STOP_AFTER = 4
 _LABEL_VALUE = re.compile(r"[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?", re.ASCII)
 
 
-def stuck_since(kind: Kind[Any], reflectors: Mapping[str, Reflector]) -> float:
-    """On the monotonic clock, for the first of the objects that this kind explains. Infinite if none is stuck."""
+def needed_since(kind: Kind[Any], reflectors: Mapping[str, Reflector]) -> float:
+    """On the monotonic clock, for the first of the objects that this kind explains. Infinite if none needs it."""
     explained = (reflectors[name] for name in kind.explains if name in reflectors)
-    return min((each.store.stuck_since for each in explained if not each.problem), default=math.inf)
+    return min((each.store.since(kind.when) for each in explained if not each.problem), default=math.inf)
 
 
 def is_needed(kind: Kind[Any], reflectors: Mapping[str, Reflector]) -> bool:
-    return not kind.explains or stuck_since(kind, reflectors) < math.inf
+    return not kind.explains or needed_since(kind, reflectors) < math.inf
 
 
 def narrowed(kind: Kind[Any], reflectors: Mapping[str, Reflector]) -> Kind[Any] | None:
@@ -46,7 +46,7 @@ class Demand:
         """The kinds that should have a reflector now."""
         now, wanted = time.monotonic(), []
         for kind in filter(None, (narrowed(each, reflectors) for each in kinds)):
-            if kind.explains and now - stuck_since(kind, reflectors) >= _START_AFTER * probe_seconds:
+            if kind.explains and now - needed_since(kind, reflectors) >= _START_AFTER * probe_seconds:
                 self._needed_until[kind.name] = now + _STOP_AFTER * probe_seconds
             if not kind.explains or now < self._needed_until.get(kind.name, -math.inf):
                 wanted.append(kind)

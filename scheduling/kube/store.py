@@ -16,8 +16,7 @@ class Contents:
     unreadable: tuple[Unreadable, ...]
 
 
-def _is_stuck(item: object) -> bool:
-    return getattr(item, "stuck", False)
+_PROPERTIES = ("stuck", "uses_devices")  # Of cached objects. Other kinds are read only while some object has one.
 
 
 class Store:
@@ -27,7 +26,8 @@ class Store:
         self._lock = threading.Lock()
         self._objects: dict[str, Any] = {}
         self._unreadable: dict[str, Unreadable] = {}
-        self._stuck: dict[str, float] = {}  # Since when, on the monotonic clock. The earliest come first.
+        # For each property, since when each object has had it, on the monotonic clock. The earliest come first.
+        self._since: dict[str, dict[str, float]] = {}
         self._contents: Contents | None = None
         self._minor = 0
         self._not_ready: set[str] = set()  # Of pods. It is kept apart, so that probes leave `contents` as it is.
@@ -37,11 +37,10 @@ class Store:
         with self._lock:
             return frozenset(self._not_ready)
 
-    @property
-    def stuck_since(self) -> float:
-        """When the first of the stuck objects got stuck. Infinite if there is none."""
+    def since(self, name: str) -> float:
+        """When the first of the objects with this property got it. Infinite if none has it."""
         with self._lock:
-            return next(iter(self._stuck.values()), math.inf)
+            return next(iter(self._since.get(name, {}).values()), math.inf)
 
     def shared(self, key: str, item: Any) -> Any:
         """The cached object if it equals this one. A second list then needs little more memory."""
@@ -58,7 +57,10 @@ class Store:
             if (objects, unreadable) != (self._objects, self._unreadable):
                 self._objects, self._unreadable, self._contents = objects, unreadable, None
                 # A list does not say for how long.
-                self._stuck = {key: -math.inf for key, item in objects.items() if _is_stuck(item)}
+                having = (
+                    (name, [key for key, item in objects.items() if getattr(item, name, False)]) for name in _PROPERTIES
+                )
+                self._since = {name: dict.fromkeys(keys, -math.inf) for name, keys in having if keys}
 
     def apply(self, key: str, item: Any) -> None:
         """Take one change. None removes the object."""
@@ -72,10 +74,11 @@ class Store:
                 self.changes_dropped += 1
                 return
             self._contents = None
-            if _is_stuck(item):
-                self._stuck.setdefault(key, time.monotonic())
-            else:
-                self._stuck.pop(key, None)
+            for name in _PROPERTIES:
+                if getattr(item, name, False):
+                    self._since.setdefault(name, {}).setdefault(key, time.monotonic())
+                elif name in self._since:
+                    self._since[name].pop(key, None)
             self._unreadable.pop(key, None)
             if item is None or isinstance(item, Unreadable):
                 self._objects.pop(key, None)

@@ -21,10 +21,11 @@ from scheduling.rbac.access import Access
 from scheduling.rules import quota_left, usage, usage_fields
 from scheduling.rules.findings import base as findings
 from scheduling.rules.findings import devices_missing
+from scheduling.rules.gpu_usage import GpuUsage
 from scheduling.rules.latency import LatencyTracker
 from scheduling.rules.pod_changes import pod_changes, usage_by_namespace
 from scheduling.rules.usage import ClusterUsage, NodeUsage, compute_usage
-from scheduling.simulator.queries.fragmentation import stranded
+from scheduling.simulator.queries.gpu_models import count_gpus, stranded_by_model
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +33,7 @@ class Derived:
     """What is computed from a snapshot alone. It is computed again when that changes, or a pod gets slow to start."""
 
     cluster_usage: ClusterUsage
+    gpus: GpuUsage  # Its usage is the one to store.
     totals: dict[str, Any]
     namespaces: dict[str, Amounts]
     pending: ByStage | None
@@ -50,13 +52,18 @@ class Derived:
 
     @classmethod
     def from_usage(cls, cluster_usage: ClusterUsage, previous: "Derived | None") -> "Derived":
-        totals = usage_fields.cluster_fields(cluster_usage) | {"stranded": msgspec.to_builtins(stranded(cluster_usage))}
+        gpus = count_gpus(cluster_usage, previous.gpus if previous else None)
+        shown = gpus.cluster_usage
+        totals = usage_fields.cluster_fields(shown) | {"stranded": msgspec.to_builtins(stranded_by_model(gpus))}
         changes = pod_changes(previous.cluster_usage.nodes if previous else {}, cluster_usage.nodes)
-        namespaces = usage_by_namespace(previous.namespaces if previous else {}, changes)
+        shown_changes = changes
+        if gpus.published or (previous and previous.gpus.published):
+            shown_changes = pod_changes(previous.gpus.cluster_usage.nodes if previous else {}, shown.nodes)
+        namespaces = usage_by_namespace(previous.namespaces if previous else {}, shown_changes)
         inputs = (
             previous.finding_inputs.after(changes, cluster_usage) if previous else findings.FindingInputs(cluster_usage)
         )
-        return cls(cluster_usage, totals, namespaces, explain_stages(cluster_usage), inputs)
+        return cls(cluster_usage, gpus, totals, namespaces, explain_stages(cluster_usage), inputs)
 
 
 def _stored_reservations(cluster_id: int) -> Iterator[usage.Reservation]:
@@ -93,8 +100,8 @@ class ClusterWriter:
             for node_usage in cluster_usage.nodes.values()
             if not node_usage.node_failure or node_usage.node.uid in self.seen_ready
         }
-        self._nodes.sync({(name,): node_usage for name, node_usage in cluster_usage.nodes.items()})
         self._namespaces.sync({(each.name,): each for each in _namespaces(current)})
+        self._nodes.sync({(name,): node_usage for name, node_usage in current.gpus.cluster_usage.nodes.items()})
         if cluster_usage.snapshot.of(RESERVATIONS.kind) is not None:
             self._reservations.sync({(each.reservation.name,): each for each in cluster_usage.balances.values()})
         if current.pending is not None:

@@ -1,11 +1,13 @@
 """GPUs that a node should offer and does not. Kubernetes forgets them five minutes after their device plugin stops."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
+from typing import Protocol
 
 from msgspec import Struct
 
 from scheduling.kinds.common.quantities import gpus, is_gpu
+from scheduling.kinds.common.snapshot import Snapshot
 from scheduling.kinds.node import Node
 from scheduling.rules.usage import NodeUsage
 
@@ -18,6 +20,24 @@ _SHARING_LABELS = {
     "cloud.google.com/gke-gpu-sharing-strategy": "",
     "cloud.google.com/gke-gpu-partition-size": "",
 }
+
+
+class DeviceSlice(Protocol):
+    """Devices that a driver publishes. An integration supplies these, as its kind named "resource_slices"."""
+
+    @property
+    def node(self) -> str: ...
+    @property
+    def has_gpus(self) -> bool: ...
+
+
+def device_slices(snapshot: Snapshot) -> Collection[DeviceSlice]:
+    return (snapshot.named("resource_slices") or {}).values()
+
+
+def served_resources(snapshot: Snapshot) -> set[str]:
+    """The extended resources that stand for the devices of a class."""
+    return {name for each in (snapshot.named("device_classes") or {}).values() for name in each.extended_resources}
 
 
 class MissingGpus(Struct, frozen=True):

@@ -57,8 +57,6 @@ def pod_caveats(pod_set: PodSet, known_schedulers: Container[str]) -> Iterator[C
     if compares_taints(spec):
         sentence = "It has a toleration with Gt or Lt, which needs a feature gate and which we do not model."
         yield Caveat(sentence, voids_yes=pod_set.template is not None, voids_no=True)
-    if spec.resource_claims:
-        yield Caveat("It claims devices (resourceClaims), which we cannot see.", voids_yes=True)
 
 
 def cluster_caveats(state: ClusterState, pod_set: PodSet) -> Iterator[Caveat]:

@@ -19,7 +19,7 @@ from scheduling.simulator.state.nodesets import members, set_of
 def choice_matters(state: ClusterState, pod_sets: Sequence[PodSet]) -> bool:
     """False only if as many of these pods run whichever nodes the scheduler picks, and in whatever order."""
     pod_sets = [each for each in pod_sets if each.replicas or each.per_node]
-    if any(_shares_a_claim(state, each) for each in pod_sets):
+    if any(_shares_a_claim(state, each) or _devices_can_differ(state, each) for each in pod_sets):
         return True
     lowest = min((each.spec.priority for each in pod_sets), default=0)
     rivals = [pod for pod in state.waiting if pod.spec.priority >= lowest and can_be_bound(pod)]
@@ -39,6 +39,14 @@ def _shares_a_claim(state: ClusterState, pod_set: PodSet) -> bool:
     """Then even a single pod may start on some of the nodes that take it, and not on others."""
     sources = filter(None, (each.persistent_volume_claim for each in pod_set.spec.volumes))
     return any(state.mounts.users(f"{pod_set.namespace}/{source.claim_name}") for source in sources)
+
+
+def _devices_can_differ(state: ClusterState, pod_set: PodSet) -> bool:
+    """All replicas follow the first to the devices that they share. Some victims of a preemption give devices back."""
+    if pod_set.replicas == 1 or not state.devices.needed_by(pod_set):
+        return False
+    shared = any(each.resource_claim_name for each in pod_set.spec.resource_claims)
+    return shared or pod_set.spec.priority > state.pods.lowest_priority
 
 
 def _wide_anti_affinity(spec: PodSpec) -> set[str]:

@@ -1,15 +1,15 @@
 """A question to fit: the workloads of a manifest, and its other objects that bear on whether they run."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import msgspec
 
+from scheduling.integrations import INTEGRATIONS
 from scheduling.kinds.admission_policy import ADMISSION_POLICIES, POLICY_BINDINGS
-from scheduling.kinds.common.kind import Kind
+from scheduling.kinds.common.applied import AppliedKind
 from scheduling.kinds.csi import CSI_DRIVERS
 from scheduling.kinds.limit_range import LIMIT_RANGES
 from scheduling.kinds.namespace import NAMESPACES, Namespace
@@ -23,18 +23,6 @@ from scheduling.kinds.webhook_configuration import MUTATING_WEBHOOKS, VALIDATING
 from scheduling.rules.checkpoints import checkpoint
 from scheduling.rules.usage import ClusterUsage
 from scheduling.simulator.podset import PodSet
-
-T = TypeVar("T")
-
-
-@dataclass(frozen=True, slots=True)
-class AppliedKind(Generic[T]):
-    """A kind whose objects in a manifest count as if they were applied before its workloads."""
-
-    kind: Kind[T]
-    namespaced: bool = False
-    # From the cluster's object, if it has one, and the manifest's, to what the cluster would then hold.
-    apply: Callable[[T | None, T], T] = lambda old, new: new
 
 
 def _apply_namespace(old: Namespace | None, new: Namespace) -> Namespace:
@@ -76,6 +64,7 @@ APPLIED_KINDS: dict[str, AppliedKind[Any]] = {
     "ValidatingWebhookConfiguration": AppliedKind(VALIDATING_WEBHOOKS, apply=_apply_webhooks),
     "ValidatingAdmissionPolicy": AppliedKind(ADMISSION_POLICIES),
     "ValidatingAdmissionPolicyBinding": AppliedKind(POLICY_BINDINGS),
+    **{name: applied for each in INTEGRATIONS for name, applied in each.applied.items()},
 }
 
 

@@ -7,6 +7,7 @@ from typing import Self
 from msgspec import Struct
 
 from scheduling.kinds.common.quantities import Amounts
+from scheduling.rules.gpu_usage import Form
 from scheduling.rules.text import join_and
 from scheduling.simulator.podset import PodSet
 
@@ -57,6 +58,7 @@ class Cause(LabelledEnum):
     VOLUMES = "volumes", "Volumes"
     SPREAD = "spread", "Topology spread"
     AFFINITY = "affinity", "Pod affinity"
+    DEVICES = "devices", "Devices"
     UNUSABLE_NODES = "unusable_nodes", "Nodes not usable"  # Only in fit.
     ROLLOUT = "rollout", "Held by its controller"  # Only in fit.
     # Causes that do not depend on a node.
@@ -289,6 +291,22 @@ class StrandedGpus(Result, frozen=True, kw_only=True):
     sentence: str
 
 
+class GpuHolder(Result, frozen=True, kw_only=True):
+    namespace: str
+    workload: str  # "Job/train". Empty for a claim that no pod on the node uses.
+    gpus: int
+
+
+class GpuModel(Result, frozen=True, kw_only=True):
+    model: str
+    form: Form
+    allocatable: int = 0
+    used: int = 0
+    usable: int = 0
+    stranded: int = 0
+    holders: tuple[GpuHolder, ...] = ()  # The largest few.
+
+
 class Stranded(Result, frozen=True, kw_only=True):
     largest_by_cpu: LargestPod | None = None
     largest_by_memory: LargestPod | None = None
@@ -296,3 +314,4 @@ class Stranded(Result, frozen=True, kw_only=True):
     usable_gpus: int = 0
     stranded_gpus: int = 0
     causes: tuple[StrandedGpus, ...] = ()
+    gpu_models: tuple[GpuModel, ...] = ()

@@ -21,7 +21,7 @@ def is_active(pod: Pod) -> bool:
 
 def can_be_bound(pod: Pod) -> bool:
     spec = pod.spec
-    return spec.scheduler_name in KNOWN_SCHEDULERS and not spec.scheduling_gates and not spec.resource_claims
+    return spec.scheduler_name in KNOWN_SCHEDULERS and not spec.scheduling_gates
 
 
 @dataclass
@@ -69,7 +69,8 @@ class SchedulingQueue:
         if not (opened := set_of(set(state.opened[self._tried.get(group.key, 0) :]))):
             return 0
         checkpoint()
-        if hard_constraints(pod.spec) or affinity_terms(pod.spec) or anti_affinity_terms(pod.spec) or pod.volumes:
+        rules = hard_constraints(pod.spec) or affinity_terms(pod.spec) or anti_affinity_terms(pod.spec)
+        if rules or pod.volumes or pod.spec.resource_claims:
             return state.nodes.all  # A pod that leaves one node can open another.
         opened &= group.allowed
         if pod.spec.preemption_policy == "Never" or pod.spec.priority <= state.pods.lowest_priority:

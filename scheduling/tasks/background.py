@@ -123,7 +123,7 @@ def _refresh(session: ClusterSession, derived: Derived, *, unchanged: bool) -> b
     ours = Cluster.objects.filter(pk=pk, owner=session.owner)
     if not any(each.is_seen(Policy.current()) for each in ours.only("observed_at", "judged_state")):
         return False
-    store_pools(pk, derived.cluster_usage, as_of.date())
+    store_pools(pk, derived.gpus.cluster_usage, as_of.date())
     if unchanged and Survival.objects.filter(cluster=pk).update(as_of=as_of):
         return True
     node, zone = standing(derived.cluster_usage)

@@ -16,7 +16,7 @@ from scheduling.rbac import access
 from scheduling.rules import usage_fields
 from scheduling.rules.queues import Quota
 from scheduling.rules.usage import compute_usage
-from scheduling.simulator.queries.fragmentation import stranded
+from scheduling.simulator.queries.gpu_models import count_gpus, stranded_by_model
 from scheduling.simulator.queries.pending import explain_pending
 from tests.fit import builders as build
 
@@ -39,7 +39,7 @@ def add_cluster(name, state="ready", age=0, **fields):
         "judged_state": state,
         "judged_reasons": [] if state == "ready" else ["1 of 2 nodes is not Ready."],
         "checks": [{"name": "Nodes", "state": state, "detail": "As counted."}],
-        "stranded": to_builtins(stranded(cluster_usage())),
+        "stranded": to_builtins(stranded_by_model(count_gpus(cluster_usage()))),
         "access": to_builtins(access.judge([], [], "reader")),
     }
     return models.Cluster.objects.create(name=name, **found | fields)

@@ -32,6 +32,7 @@ def test_fleet_starts_with_its_cast_and_leaves_nothing(tmp_path, caplog):
         }
         assert all(plane.url in fleet.kubeconfig.read_text() for plane in planes.values())
         eventually(lambda: "Insufficient nvidia.com/gpu" in pending_causes(planes["gpu-lab"]))
+        eventually(lambda: "cannot allocate all claims" in pending_causes(planes["gpu-lab"]))
         eventually(lambda: "node affinity/selector" in pending_causes(planes["us-east"]))
         eventually(lambda: "untolerated taint" in pending_causes(planes["eu-west"]))
         eventually(lambda: "scheduling gates" in pending_causes(planes["eu-west"]))

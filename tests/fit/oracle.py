@@ -47,6 +47,11 @@ class Oracle:
         chosen = self.picked[name]
         return {"NodeNames": chosen, "FailedAndUnresolvableNodes": {n: "noted" for n in nodes if n not in chosen}}
 
+    def verdict(self, pod):
+        """Like `verdicts`, for one stored pod."""
+        condition = eventually(lambda: scheduled(self.plane.api.get(pod)), timeout=120, interval=0.02)
+        return self.passing.get(pod["metadata"]["name"], []), condition.get("message", "")
+
     def verdicts(self, names):
         """Wait until each pod is bound or refused. Gives its passing nodes, and the scheduler's message."""
 

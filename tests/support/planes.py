@@ -60,14 +60,14 @@ def clean_plane(lab, name, *definitions):
     api = plane.api
     wanted = {definition["metadata"]["name"] for definition in definitions}
     for installed in api.items(DEFINITIONS):
-        _empty(api, crds.collection_path(installed))
+        empty(api, crds.collection_path(installed))
         if installed["metadata"]["name"] not in wanted or "deletionTimestamp" in installed["metadata"]:
             api.delete(installed)
             eventually(lambda installed=installed: api.find(installed) is None)
     plane.install_crds(*map(strictest, definitions))
     eventually(lambda: _custom_groups(api) == {definition["spec"]["group"] for definition in definitions})
     for collection in COLLECTIONS:
-        _empty(api, collection)
+        empty(api, collection)
     for namespace in api.items(OWN_NAMESPACES):
         api.delete(namespace)
         api.request("PUT", f"{api.path(namespace)}/finalize", {"metadata": {"name": namespace["metadata"]["name"]}})
@@ -81,7 +81,7 @@ def _custom_groups(api):
     return {name for name in names if "." in name and not name.endswith(".k8s.io")}
 
 
-def _empty(api, collection):
+def empty(api, collection):
     _, mark, selector = collection.partition("?")
     items = api.items(collection)
     for item in items:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Generic, Literal, Self, TypeVar
 
 import msgspec
 
@@ -33,6 +33,7 @@ class Kind(Generic[T]):
     field_selector: str = ""  # Has the server leave out the objects that we do not need.
     # Names of kinds. If there are any, this kind is read only while an object of one of them is `stuck`.
     explains: tuple[str, ...] = ()
+    when: Literal["stuck", "uses_devices"] = "stuck"  # Or while one has this other property.
     # Names of kinds. If there are any, we read only the objects whose `selected_label` one of theirs `selects`.
     selected_by: tuple[str, ...] = ()
     selected_label: str = ""

@@ -170,6 +170,11 @@ class Named(Shape, frozen=True):
     name: str = ""
 
 
+class PodResourceClaim(Named, frozen=True):
+    resource_claim_name: str = ""
+    resource_claim_template_name: str = ""
+
+
 class PodSpec(Shape, frozen=True):
     node_name: str = ""
     containers: tuple[Container, ...] = ()
@@ -182,7 +187,7 @@ class PodSpec(Shape, frozen=True):
     tolerations: tuple[Toleration, ...] = ()
     topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
     scheduling_gates: tuple[Named, ...] = ()
-    resource_claims: tuple[Named, ...] = ()
+    resource_claims: tuple[PodResourceClaim, ...] = ()
     scheduler_name: str = "default-scheduler"
     priority: int = 0
     priority_class_name: str = ""

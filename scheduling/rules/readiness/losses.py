@@ -5,7 +5,7 @@ from collections import defaultdict
 from msgspec.structs import replace
 
 from scheduling.kinds.node import Node
-from scheduling.rules.devices import GpuInventory, offers_gpus, take_inventory
+from scheduling.rules.devices import GpuInventory, device_slices, offers_gpus, take_inventory
 from scheduling.rules.losses import GPUS, LOSS_NOTE, Loss, LossMemory, carry_on, loss_key, pods_waiting_for
 from scheduling.rules.readiness.base import Check, CheckInputs, Problem, State
 from scheduling.rules.text import first_few, pluralize
@@ -18,10 +18,12 @@ _GPU_ADVICE = f"Check the GPU nodes, their driver and their device plugin. {_DIS
 def check(inputs: CheckInputs) -> list[Check]:
     timers, cluster_usage, now = inputs.evidence.timers, inputs.evidence.cluster_usage, inputs.now
     before = timers.recall(LOSS_NOTE, LossMemory) or LossMemory()
-    inventory = _inventory(inputs, before.inventory)
+    slices = device_slices(cluster_usage.snapshot) if cluster_usage else ()
+    published = {each.node for each in slices if each.has_gpus}  # These nodes need no device plugin.
+    inventory = _inventory(inputs, before.inventory, published)
     working = [node for node in inputs.nodes if node.name not in inputs.count.unusable]
     available = {loss_key(zone) for zone in {node.zone for node in working} if zone}
-    if any(map(offers_gpus, working)):
+    if any(node.name in published or offers_gpus(node) for node in working):
         available.add(GPUS)
     failed = {key: nodes for key, nodes in _failed(inputs, working, inventory).items() if key not in available}
 
@@ -48,9 +50,10 @@ def check(inputs: CheckInputs) -> list[Check]:
     return checks
 
 
-def _inventory(inputs: CheckInputs, previous: GpuInventory) -> GpuInventory:
+def _inventory(inputs: CheckInputs, previous: GpuInventory, published: set[str]) -> GpuInventory:
     evidence = inputs.evidence
-    inventory = take_inventory(evidence.nodes, evidence.cluster_usage.nodes if evidence.cluster_usage else {}, previous)
+    nodes = (node for node in evidence.nodes if node.name not in published or offers_gpus(node))
+    inventory = take_inventory(nodes, evidence.cluster_usage.nodes if evidence.cluster_usage else {}, previous)
     for node in inputs.nodes if inventory.missing else ():
         # A driver's upgrade cordons the node, and a restart of the device plugin is soon over.
         if node.name in inventory.missing and node.ready and not node.cordoned:

@@ -27,20 +27,20 @@ def stranded(cluster_usage: ClusterUsage) -> Stranded:
     for name, node_usage in cluster_usage.nodes.items():
         if node_usage.virtual:
             continue
-        closed = _closed(node_usage)
-        if not closed and not any(map(blocks, node_usage.node.taints)):
+        why = closed(node_usage)
+        if not why and not any(map(blocks, node_usage.node.taints)):
             untainted.append(node_usage)
         if not gpus(node_usage.node.allocatable):
             continue
         free = sum(max(0, amount) for resource, amount in node_usage.free.items() if is_gpu(resource))
         # Pods of another scheduler may have taken reserved GPUs, which are then not idle.
         held = max(0, gpus(node_usage.free) + gpus(node_usage.reserved) - free)
-        if closed:
-            idle[closed][name] = free + held
+        if why:
+            idle[why][name] = free + held
             continue
         idle["reserved"][name] = held
-        if _starved(node_usage.free):
-            cause = _starved(total((node_usage.free, node_usage.reserved))) or "reserved"
+        if starved(node_usage.free):
+            cause = starved(total((node_usage.free, node_usage.reserved))) or "reserved"
             idle[cause][name] = idle[cause].get(name, 0) + free
         elif free:
             with_gpus.append((free, node_usage))
@@ -57,7 +57,7 @@ def stranded(cluster_usage: ClusterUsage) -> Stranded:
     )
 
 
-def _closed(node_usage: NodeUsage) -> str:
+def closed(node_usage: NodeUsage) -> str:
     if node_usage.failure:
         return "not_ready"
     if node_usage.node.cordoned:
@@ -65,7 +65,7 @@ def _closed(node_usage: NodeUsage) -> str:
     return "no_pod_slots" if node_usage.free.get("pods", 0) < 1 else ""
 
 
-def _starved(free: Amounts) -> str:
+def starved(free: Amounts) -> str:
     if free.get("cpu", 0) < MIN_CPU:
         return "no_cpu"
     return "no_memory" if free.get("memory", 0) < MIN_MEMORY else ""

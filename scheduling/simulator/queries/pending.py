@@ -100,6 +100,10 @@ class _Classifier:
         for each in own:
             if each.rejection:
                 return each.rejection.cause
+        # The scheduler does not try a pod whose ResourceClaim is missing, and so gives it no answer.
+        claiming = self._shared_cycle(pod, family) if pod.spec.resource_claims else None
+        if claiming and claiming.rejection:
+            return claiming.rejection.cause
         if pod.refusal is None or pod.refusal.reason == "SchedulingGated":  # Its gates were lifted since.
             return Cause.NO_ANSWER
         if pod.nominated_node:

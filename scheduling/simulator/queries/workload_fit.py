@@ -20,6 +20,7 @@ from scheduling.simulator.rollout.outcome import Outcome
 from scheduling.simulator.rollout.sampling import any_large_enough
 from scheduling.simulator.state.nodesets import set_of
 
+_NO_ROOM = (Cause.RESOURCES, Cause.DEVICES)
 _GAVE_UP = "The workloads keep making way for each other, and we stopped counting."
 
 
@@ -141,7 +142,7 @@ def _room(cycle: SchedulingCycle) -> Room:
     """On the nodes that it selects, whatever else keeps it off them."""
     nodes, pod_set = cycle.state.nodes, cycle.pod_set
     selected = nodes.selected_by(pod_set.spec) & ~nodes.not_ready
-    if selected & cycle.passing_all_but([each for each in cycle.filters if not each.checks_room]):
+    if selected & cycle.passing_all_but([each for each in cycle.filters if each.cause not in _NO_ROOM]):
         return Room.FREE
     return Room.IN_USE if any_large_enough(nodes, selected, pod_set.requests) else Room.NONE
 

@@ -60,6 +60,10 @@ class ScaleUp:
                 return Prospect(f"{who} could add a node like {like}, which would take it.", True, True)
             if self._taking(from_pool(state, _ANY_POOL, pod_set, first), pod_set, first):
                 return Prospect(f"We cannot see the pools of {who}. One that has no node now might take it.", True)
+        if pod_set.spec.resource_claims and not (suited or SchedulingCycle(state, pod_set, first).rejection):
+            without = replace(pod_set, spec=replace(pod_set.spec, resource_claims=()))
+            if (otherwise := self.prospect(without, count, first)) and otherwise.possible:
+                return Prospect("A new node might take it, but we cannot tell which devices one would have.", True)
         if capped := suited or [pool for pool in self._pools if self._is_capped(pool, pod_set, first)]:
             return Prospect(f"The limits of the NodePool {first_few(pool.name for pool in capped)} leave too little.")
         return Prospect(f"No node that {join_and(self._autoscalers)} could add would take it.")

@@ -17,6 +17,7 @@ from scheduling.kinds.pod import Pod
 from scheduling.rules.selectors import flattened, matches
 from scheduling.rules.usage import ClusterUsage, NodeUsage
 from scheduling.simulator.podset import PodSet
+from scheduling.simulator.state.devices import Change, Devices, with_served_resources
 from scheduling.simulator.state.mounts import Mounts, claims_of
 from scheduling.simulator.state.nodes import NodeIndex
 from scheduling.simulator.state.nodesets import NodesByAmount, NodeSet, first, set_of
@@ -47,7 +48,9 @@ class ClusterState:
     """
 
     def __init__(self, cluster_usage: ClusterUsage, *, only_usable_nodes: bool = False) -> None:
-        ordered = sorted(cluster_usage.nodes.values(), key=_emptiest_first)
+        ordered = with_served_resources(
+            sorted(cluster_usage.nodes.values(), key=_emptiest_first), cluster_usage.snapshot
+        )
         self.snapshot = cluster_usage.snapshot  # For the other kinds. Its nodes and pods do not follow changes.
         self.nodes = NodeIndex([node_usage.node for node_usage in ordered])
         # The nodes to keep pods off though the scheduler might not, each with why.
@@ -63,6 +66,7 @@ class ClusterState:
         self.waiting = [pod for pod in cluster_usage.unbound if pod.deletion_deadline is None]
         self.opened: list[int] = []  # A node each time that it loses pods, or is added: it may take a refused pod.
         self.mounts = Mounts(ordered, self.snapshot.of(CSI_NODES) or {}, self.storage.driver_of)
+        self.devices = Devices(self.snapshot, self.nodes.positions)
         self._reclaimable = ReclaimableResources(ordered, self.free.fork())
         self._usage = cluster_usage
         self._by_position = ordered.copy()
@@ -75,23 +79,25 @@ class ClusterState:
         fork = copy(self)
         fork.free, fork.pods, fork.storage = self.free.fork(), self.pods.fork(), self.storage.fork(self.nodes)
         fork._by_position, fork.opened, fork.mounts = self._by_position.copy(), self.opened.copy(), self.mounts.fork()
+        fork.devices = self.devices.fork()
         fork._extensions = {kind: each.fork(fork) for kind, each in self._extensions.items()}
         return fork
 
-    def add_pods(self, pods: Iterable[Pod]) -> None:
+    def add_pods(self, pods: Iterable[Pod], change: Change = Change.ADDED) -> None:
         """Put each pod on the node that it names, whether or not it fits."""
         by_node = self._by_node(pods)
         self.pods.add(by_node)
         for position, added in by_node.items():
             self._set_pods(position, [*self._by_position[position].pods, *added], total(pod.requests for pod in added))
             self._mount(added, position, 1)
+            self.devices.record(change, position, added)
 
     def add_reserved(self, pod: Pod) -> None:
         """Like `add_pods`, for a pod whose room and volumes a scheduling cycle has reserved."""
         position = self.nodes.positions[pod.node]
         self.free.take(position, minus({}, pod.requests))
         self._mount([pod], position, -1)
-        self.add_pods([pod])
+        self.add_pods([pod], Change.BOUND)
 
     def remove_pods(self, pods: Iterable[Pod]) -> None:
         """Take pods off their nodes. Raises `KeyError` for one that is not there."""
@@ -101,6 +107,7 @@ class ClusterState:
             removed = by_node[position] = [kept.pop(_index_of(pod, kept)) for pod in unwanted]
             self._set_pods(position, kept, minus({}, total(pod.requests for pod in removed)))
             self._mount(removed, position, -1)
+            self.devices.record(Change.REMOVED, position, removed)
             self.opened.append(position)
         self.pods.remove(by_node)
 
@@ -110,6 +117,7 @@ class ClusterState:
             claim = f"{pod_set.namespace}/{source.claim_name}"
             self.mounts.change(claim, self.storage.driver_of(claim), position, -1)
         self.pods.remove_replica(pod_set, position)
+        self.devices.record(Change.REMOVED, position, [pod_set])
         self.free.take(position, minus({}, pod_set.requests))
         self.opened.append(position)
         self._invalidate_extensions()
@@ -123,10 +131,12 @@ class ClusterState:
         self.waiting = [pod for pod in self.waiting if (pod.namespace, pod.name) not in gone]
 
     def add_nodes(self, nodes: Iterable[Node], *, like: str = "") -> None:
-        """Add empty nodes, with the storage drivers of the node `like`. Raises `ValueError` if a name is taken."""
+        """Add empty nodes, with the drivers and devices of the node `like`. Raises `ValueError` if a name is taken."""
         added = [self._usage.empty_node(structs.replace(node, attached_volumes={})) for node in nodes]
         self._set_nodes(self.nodes.plus([node_usage.node for node_usage in added]))
-        self.opened += range(len(self._by_position), len(self._by_position) + len(added))
+        for position in range(len(self._by_position), len(self._by_position) + len(added)):
+            self.opened.append(position)
+            self.devices.record(Change.ADDED, position, [like])
         self._by_position += added
         self.mounts.add_nodes(added, like)
         self.free.extend([_unrequested(node_usage) for node_usage in added])
@@ -146,6 +156,7 @@ class ClusterState:
         for position in positions:
             self.pods.remove({position: self._by_position[position].pods})
             self._mount(self._by_position[position].pods, position, -1)
+            self.devices.record(Change.REMOVED, position, [*self.pods_on(position), *self.pods.replicas_on(position)])
             for pod_set in self.pods.replicas_on(position):
                 self.pods.remove_replica(pod_set, position)
         self._set_nodes(self.nodes.without(positions))

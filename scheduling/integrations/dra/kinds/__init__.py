@@ -1,0 +1,1 @@
+"""The kinds of `resource.k8s.io`. Only ResourceSlices are always watched."""
