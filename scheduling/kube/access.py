@@ -50,15 +50,15 @@ async def review(client: Client) -> Access:
     groups: dict[str, Group] = {}
     user = ""
     try:
-        groups = await _groups(client)
+        groups, unserved = await _groups(client)
         user = await _user(client)
-        needed = needed_by(features_for(groups))
+        needed = needed_by(features_for(groups, unserved))
         if (allowed := await _allowed(client, needed)) is not None:
-            return judge(groups, allowed, user)
+            return judge(groups, allowed, user, unserved=unserved)
         # A proxy may pass only GET, as Karmada's can. A read can then be tried, but a write cannot.
         writes = [each for each in needed if each.verb not in ("get", "list", "watch")]
         allowed = {each for each in needed if each not in writes and await _can_read(client, each, groups)}
-        return judge(groups, allowed, user, unknown=writes)
+        return judge(groups, allowed, user, unknown=writes, unserved=unserved)
     except KubeError as error:
         if isinstance(error, Refused) and error.status != 401:
             return judge(groups, (), user, problem=f"cannot find out what we may do: {error}")
@@ -76,14 +76,18 @@ async def hub_problem(client: Client, hubs: Iterable[str]) -> str:
     return ""
 
 
-async def _groups(client: Client) -> dict[str, Group]:
-    """Without those that lack every resource which we read from them, as the hub's group does on an OCM member."""
+async def _groups(client: Client) -> tuple[dict[str, Group], set[Permission]]:
+    """Without those that lack every resource which we read from them, as the hub's group does on an OCM member.
+
+    Beside them come the rights to the kinds that are not served.
+    """
     groups = await api_groups(client)
     everywhere = {kind.group for kind in WATCHED_KINDS if not kind.discovered}
     optional = [kind for kind in WATCHED_KINDS if kind.group not in everywhere]
     served = await served_versions(client, groups, optional)
     lacking = {kind.group for kind in optional} - {kind.group for kind in optional if kind.name in served}
-    return {group.name: group for group in groups if group.name not in lacking}
+    unserved = {each for kind in optional if kind.name not in served for each in kind.read_rule}
+    return {group.name: group for group in groups if group.name not in lacking}, unserved
 
 
 async def _user(client: Client) -> str:

@@ -53,9 +53,10 @@ def judge(
     *,
     problem: str = "",
     unknown: Collection[Permission] = (),
+    unserved: Collection[Permission] = (),
 ) -> Access:
     """The verdict on a reachable cluster that serves these API groups."""
-    features = [] if problem else features_for(groups)
+    features = [] if problem else features_for(groups, unserved)
     undecided = [feature for feature in features if any(each in unknown for each in feature.permissions)]
     return Access(
         reachable=True,

@@ -74,9 +74,13 @@ _LISTED = (
 FEATURES = (*_LISTED, *_of_other_kinds(_LISTED))
 
 
-def features_for(groups: Collection[str]) -> list[Feature]:
-    """The features that apply to a cluster that serves these API groups."""
-    return [feature for feature in FEATURES if not feature.only_with or feature.only_with in groups]
+def features_for(groups: Collection[str], unserved: Collection[Permission] = ()) -> list[Feature]:
+    """The features that apply to a cluster that serves these API groups.
+
+    `unserved` are the rights to the kinds that it lacks. kubectl refuses to make a role for such a kind.
+    """
+    of_groups = (feature for feature in FEATURES if not feature.only_with or feature.only_with in groups)
+    return [feature for feature in of_groups if not all(each in unserved for each in feature.permissions)]
 
 
 def needed_by(features: Iterable[Feature]) -> list[Permission]:
