@@ -17,6 +17,7 @@ from benchmarks import (
     scale,
     shapes,
     what_if,
+    year,
 )
 from tests.support.lab import Lab
 from tests.support.services import Postgres, Redis
@@ -36,6 +37,7 @@ PARTS = (
     "drain",
     "manifests",
     "answers",
+    "year",
     "others",
     "overload",
     "running",
@@ -87,6 +89,9 @@ def main() -> None:
                         manifests.measure(lab, folder, args.repeats)
                     case "answers":
                         fleet.answers(lab, folder, {"DATABASE_URL": postgres.new_database(), "REDIS_URL": redis.url})
+                    case "year":
+                        shared = {"DATABASE_URL": postgres.new_database(), "REDIS_URL": redis.url}
+                        year.measure(folder, {"SQLite": {}, "PostgreSQL": shared})
                     case "others":
                         fleet.other_fleets(lab, folder)
                     case "overload":

@@ -90,7 +90,7 @@ def answers(lab: Lab, folder: Path, shared: dict[str, str]) -> None:
                 _, at = stack.enter_context(started(env, "worker" if settings else "up", "--kubeconfig", kubeconfig))
                 web = Visitor(stack.enter_context(started(env, "web"))[1], env)
                 await_fleet(web, HUNDRED)
-                _add_history(env)
+                add_history(env)
                 columns[f"web, {database}"] = web.p95_milliseconds()
                 if not settings:
                     columns["up"] = Visitor(at, env).p95_milliseconds()
@@ -109,7 +109,7 @@ def other_fleets(lab: Lab, folder: Path) -> None:
         ):
             visitor = Visitor(at, env)
             await_fleet(visitor, shape)
-            _add_history(env)
+            add_history(env)
             before = so_far(up.pid)
             time.sleep(3 * POLL_SECONDS)
             after = so_far(up.pid)
@@ -126,8 +126,10 @@ def await_fleet(visitor: Visitor, shape: Shape) -> None:
     eventually(lambda: sum(each["state"] != "unknown" for each in visitor.list("clusters")) == shape.clusters, 300, 1)
 
 
-def _add_history(env: dict[str, str]) -> None:
-    seconds = subprocess.run([sys.executable, "-m", "benchmarks.history"], env=env, stdout=subprocess.PIPE, check=True)
+def add_history(env: dict[str, str], days: int = 30) -> None:
+    seconds = subprocess.run(
+        [sys.executable, "-m", "benchmarks.history", str(days)], env=env, stdout=subprocess.PIPE, check=True
+    )
     show("pruning", f"{float(seconds.stdout):.2f} s")
 
 

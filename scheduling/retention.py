@@ -5,8 +5,21 @@ from typing import Any
 
 from django.db.models import Count, Exists, Max, OuterRef, QuerySet
 
-from scheduling.models import Alert, Event, Outcome, Override, PendingGroup, Policy, UsageSample, Worker
-from scheduling.models.samples import STEPS
+from scheduling.models import (
+    Alert,
+    Event,
+    GateChange,
+    Incident,
+    Outcome,
+    Override,
+    PendingGroup,
+    Policy,
+    SampleBlock,
+    Worker,
+)
+from scheduling.models.samples import MINUTES_KEPT, POINTS_IN_A_BLOCK, STEPS
+from scheduling.packing import pack_samples
+from scheduling.search import update_digests
 
 _BATCH = 500  # Small transactions, so that polls are not kept waiting.
 _CRASHED_WORKER_KEPT = timedelta(hours=1)
@@ -17,14 +30,21 @@ MAX_ENDED_GROUPS = 1000  # For each cluster. One that runs many short jobs ends 
 def prune(now: datetime) -> None:
     policy = Policy.current()
     usage_kept = timedelta(days=policy.usage_retention_days)
-    for step, drawn_for in STEPS.items():
-        _delete(UsageSample.objects.filter(step=step, at__lt=now - min(drawn_for, usage_kept)))
+    pack_samples(now)
+    for step in STEPS:
+        kept = min(usage_kept, MINUTES_KEPT) if step == min(STEPS) else usage_kept
+        length = timedelta(seconds=step * POINTS_IN_A_BLOCK)
+        _delete(SampleBlock.objects.filter(step=step, start__lt=now - kept - length))
 
     old = now - timedelta(days=policy.history_retention_days)
     states = Event.objects.filter(category=Event.Category.STATE, at__lt=old).order_by()
     # The last of these is the state that a cluster was still in afterwards.
     standing = list(states.values("cluster").annotate(last=Max("pk")).values_list("last", flat=True))
     _delete(Event.objects.filter(at__lt=old).exclude(outcome=Outcome.PENDING).exclude(pk__in=standing))
+    update_digests(old)
+    _delete(Incident.objects.filter(ended_at__lt=old))
+    later = GateChange.objects.filter(cluster=OuterRef("cluster"), at__gt=OuterRef("at"), at__lt=old)
+    _delete(GateChange.objects.filter(Exists(later), at__lt=old))  # Likewise, the last still held afterwards.
     _delete(Alert.objects.filter(at__lt=old))
     _delete(Override.objects.filter(expires_at__lt=old))
     _delete(Worker.objects.filter(expires_at__lt=now - _CRASHED_WORKER_KEPT))

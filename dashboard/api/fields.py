@@ -9,6 +9,7 @@ from rest_framework import serializers
 
 from dashboard.filters import source_of
 from dashboard.services.limits import DATE_LIMITS, MAX_REASON_LENGTH
+from dashboard.services.time_range import parse_time
 from scheduling.kinds.common.quantities import Amounts
 from scheduling.models import Cluster
 
@@ -49,6 +50,13 @@ class AwareDateTimeField(serializers.DateTimeField):
         if timezone.is_naive(value):
             raise serializers.ValidationError("Give the time zone too, as in 2030-01-31T18:00:00Z.")
         return super().enforce_timezone(value)
+
+
+class TimeField(serializers.DateTimeField):
+    """In a query, where it is read as on the pages."""
+
+    def to_internal_value(self, value: Any) -> datetime:
+        return parse_time(value)
 
 
 def optional_reason() -> serializers.CharField:

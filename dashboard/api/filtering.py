@@ -3,7 +3,9 @@
 from typing import Any
 
 from django import forms
+from django.db.models import QuerySet
 from django_filters.rest_framework import DjangoFilterBackend
+from django_filters.utils import translate_validation
 
 from dashboard.api.bodies import choose_from
 
@@ -24,13 +26,17 @@ class StrictFilters(DjangoFilterBackend):
         for name, field in fields.items():
             if isinstance(field, forms.NullBooleanField):
                 fields[name] = _Boolean(required=False)
-            elif isinstance(field, forms.DateTimeField):
-                field.error_messages["invalid"] = (
-                    "Give a time such as 2030-01-31T18:00:00Z. In a URL, percent-encode a +."
-                )
             elif isinstance(field, forms.ChoiceField):
                 values = (value for value, _ in field.widget.choices if value)
                 field.error_messages["invalid_choice"] = choose_from(values)
             elif isinstance(field, forms.CharField):
                 field.strip = False  # A cluster's name may end in a space.
         return filterset
+
+
+def valid_filters(view: Any, rows: QuerySet[Any]) -> Any:
+    """For a view that needs more of its filter set than the rows."""
+    filterset = StrictFilters().get_filterset(view.request, rows, view)
+    if not filterset.is_valid():
+        raise translate_validation(filterset.errors)
+    return filterset

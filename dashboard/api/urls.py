@@ -10,6 +10,7 @@ from dashboard.api.resources import (
     fit,
     fleet,
     history,
+    incidents,
     members,
     namespaces,
     nodes,
@@ -32,6 +33,7 @@ router.register("pending", fit.PendingViewSet, "pending")
 router.register("queues", queues.QueueViewSet, "queue")
 router.register("actions", history.ActionViewSet, "action")
 router.register("history", history.HistoryViewSet, "event")
+router.register("incidents", incidents.IncidentViewSet, "incident")
 router.register("overrides", overrides.OverrideViewSet, "override")
 router.register("alerts", alerts.AlertViewSet, "alert")
 router.register("members", members.MemberViewSet, "member")
@@ -42,6 +44,7 @@ app_name = "api"
 urlpatterns = [
     *router.urls,
     path("fleet/", fleet.FleetView.as_view(), name="fleet"),
+    path("availability/", incidents.AvailabilityView.as_view(), name="availability"),
     path("policy/", policy.PolicyView.as_view(), name="policy"),
     path("fit/", fit.FitView.as_view(), name="fit"),
     path("what-if/", what_if.WhatIfView.as_view(), name="what_if"),

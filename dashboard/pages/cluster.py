@@ -1,7 +1,8 @@
 """One cluster's page."""
 
 import msgspec
-from django.http import HttpRequest, HttpResponse
+from django.core.exceptions import ValidationError
+from django.http import HttpRequest, HttpResponseBase
 from django.shortcuts import get_object_or_404, render
 from django.views.decorators.http import require_safe
 
@@ -10,19 +11,22 @@ from dashboard.pages.cluster_status import cluster_statuses
 from dashboard.pages.context import console_of
 from dashboard.pages.errors import bad_link
 from dashboard.pages.formatting import RESOURCES
-from dashboard.pages.graphics.charts import RANGES, charts
 from dashboard.pages.graphics.heatmap import GROUPINGS, MAX_LABELLED, heat_map
 from dashboard.pages.links import group_what_if_urls
+from dashboard.pages.past import past_context, points_csv, timeline
 from dashboard.pages.survival import survival_lines
+from dashboard.pages.time_picker import read_range
 from dashboard.services.effective_policy import effective_policy
 from dashboard.services.fleet import stranded_of
 from dashboard.services.previews.modes import missing_permissions
+from dashboard.services.time_range import TimeRange
 from scheduling.kinds.controller import CONTROLLER_KINDS
 from scheduling.models import Cluster
 from scheduling.rbac.access import Access
 
-_VIEWS = {"range": list(RANGES), "group": list(GROUPINGS), "heat": list(RESOURCES)}  # The first is the default.
+_VIEWS = {"group": list(GROUPINGS), "heat": list(RESOURCES)}  # The first is the default.
 _MAX_ROWS = 10  # Of each short list. Each links to the whole.
+_MAX_EVENTS = 30  # Of a window that was chosen.
 
 
 def _unread(cluster: Cluster) -> dict[str, str]:
@@ -31,15 +35,28 @@ def _unread(cluster: Cluster) -> dict[str, str]:
     return {kind: cause for kind, cause in cluster.unread.items() if kind not in controllers}
 
 
+def _default_range(cluster: Cluster) -> TimeRange:
+    """An hour, unless we have not known the cluster for long enough to fill much of that."""
+    short = TimeRange.last("15min")
+    return TimeRange.last("hour") if cluster.events.filter(at__lt=short.start).exists() else short
+
+
 @require_safe
-def cluster_page(request: HttpRequest, pk: int) -> HttpResponse:
+def cluster_page(request: HttpRequest, pk: int) -> HttpResponseBase:
     console = console_of(request)
     cluster = get_object_or_404(filters.clusters(), pk=pk)
     view = {name: request.GET.get(name) or choices[0] for name, choices in _VIEWS.items()}
     for name, choices in _VIEWS.items():
         if view[name] not in choices:
             return bad_link(request, f"{name} must be one of {', '.join(choices)}.")
-    span, grouping, resource = view["range"], view["group"], view["heat"]
+    try:
+        chosen = read_range(request.GET)
+    except ValidationError as error:
+        return bad_link(request, " ".join(error.messages))
+    shown = chosen or _default_range(cluster)
+    if request.GET.get("format") == "csv":
+        return points_csv(cluster, shown)
+    grouping, resource = view["group"], view["heat"]
     status = cluster_statuses([cluster], console.policy)[0]
     context = {
         "cluster": cluster,
@@ -48,9 +65,7 @@ def cluster_page(request: HttpRequest, pk: int) -> HttpResponse:
         "unread": _unread(cluster),
         "duplicates": cluster.duplicates.values_list("pk", flat=True),
         "resources": RESOURCES,
-        "ranges": list(RANGES),
-        "range": span,
-        "charts": charts(cluster, RANGES[span], console.policy.poll_seconds),
+        **past_context(request, cluster, shown),
         "groupings": GROUPINGS,
         "grouping": grouping,
         "heat": resource,
@@ -60,7 +75,7 @@ def cluster_page(request: HttpRequest, pk: int) -> HttpResponse:
         "small_cells": cluster.node_count > MAX_LABELLED,
         "namespaces": cluster.namespaces.order_by("-cpu", "name")[:_MAX_ROWS],
         "stranded": stranded_of(cluster),
-        "events": cluster.events.all()[:_MAX_ROWS],
+        **timeline(cluster, chosen, _MAX_EVENTS if chosen else _MAX_ROWS),
         "hub_members": cluster.members.order_by("-tainted", "name")[:_MAX_ROWS],
         "settings": effective_policy(cluster, console.policy),
         "hub_caps": {

@@ -138,6 +138,7 @@ class Console:
             ("What if", "what_if", 0, ""),
             ("Overrides", "overrides", Override.objects.in_force().count(), "info"),
             ("Alerts", "alerts", 0, ""),
+            ("Incidents", "incidents", 0, ""),
             ("History", "history", 0, ""),
             ("Settings", "policy", 0, ""),
         )

@@ -1,9 +1,9 @@
 """A list as CSV: plain values, and nothing that a spreadsheet would run."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import datetime
 from io import StringIO
-from itertools import islice
+from itertools import chain, islice
 from operator import attrgetter
 from typing import Any
 
@@ -38,14 +38,18 @@ def csv_response(
     getters = [attrgetter(getter) if isinstance(getter, str) else getter for getter in columns.values()]
 
     def records() -> Iterator[list[Any]]:
-        yield list(columns)
         for row in _read_in_chunks(rows):
             if OLD_DATA.keys() <= columns.keys():
                 row.old_data = console.is_old(row)
-            yield [_cell(get(row)) for get in getters]
+            yield [get(row) for get in getters]
 
+    return csv_table(name, columns, records())
+
+
+def csv_table(name: str, header: Iterable[str], rows: Iterable[Iterable[Any]]) -> StreamingHttpResponse:
+    records = ([_cell(value) for value in row] for row in chain([header], rows))
     headers = {"Content-Disposition": f'attachment; filename="schedwatch-{name}.csv"'}
-    return StreamingHttpResponse(_chunks(records()), content_type="text/csv; charset=utf-8", headers=headers)
+    return StreamingHttpResponse(_chunks(records), content_type="text/csv; charset=utf-8", headers=headers)
 
 
 def _read_in_chunks(rows: QuerySet[Any]) -> Iterator[Any]:

@@ -8,7 +8,13 @@ from scheduling.kinds.common.quantities import format_quantity
 
 RESOURCES = {"cpu": "CPU", "memory": "Memory", "gpus": "GPUs"}
 
-_FORMATS = {"day": "%b %d", "clock": "%H:%M", "minute": "%b %d, %H:%M UTC", "second": "%b %d, %H:%M:%S UTC"}
+_FORMATS = {
+    "day": "%b %d",
+    "clock": "%H:%M",
+    "tick": "%H:%M:%S",
+    "minute": "%b %d, %H:%M UTC",
+    "second": "%b %d, %H:%M:%S UTC",
+}
 
 
 def format_rounded(resource: str, amount: int) -> str:

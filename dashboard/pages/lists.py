@@ -5,13 +5,13 @@ give the headers, the sorting and the cells: as `columns` if the cells are plain
 in the template's `rows` block.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from html import escape
 from typing import Any, NamedTuple
 
-from django.core.paginator import Paginator
+from django.core.paginator import Page, Paginator
 from django.db.models import F, QuerySet
 from django.http import HttpRequest, HttpResponseBase, QueryDict
 from django.shortcuts import render
@@ -19,12 +19,15 @@ from django.template import Context, Engine, Node, NodeList, Template
 from django.utils.safestring import SafeString
 from django.views.decorators.http import require_safe
 
-from dashboard.filters import ListFilter, stale_clusters
+from dashboard.filters import ListFilter, TimedFilter, stale_clusters
 from dashboard.pages.context import Console, console_of
 from dashboard.pages.export import Getter, csv_response
+from dashboard.pages.time_picker import time_picker
 from dashboard.parameters import BadParameter, bad_parameters
+from dashboard.services.time_range import PARAMETERS
 
 PAGE_SIZE = 50
+_MAX_COUNTED = 1000  # Of a list that grows with time, from the page that is shown.
 YES_OR_NO = (("true", "Yes"), ("false", "No"))
 _UNLABELLED = ("lead-cell", "prose", "buttons")  # Cells of these classes need no label on a narrow screen.
 
@@ -138,9 +141,7 @@ def list_view(listing: ListPage) -> Callable[[HttpRequest], HttpResponseBase]:
         for name, value in listing.defaults.items():
             query.setdefault(name, value)
         filters = listing.filters(query, listing.rows())
-        menus = list(_menus(listing, filters, console))
-        errors = [f"{filters.form[name].label}: {' '.join(said)}" for name, said in filters.errors.items()]
-        errors += [*_invalid_booleans(filters), *_parameter_errors(query, listing.filters)]
+        errors = filter_errors(filters, query)
         sort, columns = query.get("sort", ""), listing.all_columns()
         sorts = [column.sort for column in columns if column.sort]
         if sort and sort.removeprefix("-") not in sorts:
@@ -149,25 +150,60 @@ def list_view(listing: ListPage) -> Callable[[HttpRequest], HttpResponseBase]:
         if query.get("format") == "csv" and not errors:
             return csv_response(listing.name, listing.csv, matching, console)
 
-        page = Paginator(matching, PAGE_SIZE).get_page(query.get("page"))
-        rows = list(page)
+        if isinstance(filters, TimedFilter) and not errors:
+            page, rows, more = _long_page(filters, matching, query)
+        else:
+            page, more = Paginator(matching, PAGE_SIZE).get_page(query.get("page")), False
+            rows = list(page)
         context = {
             "listing": listing,
             "page": page,
             "rows": rows,
             "errors": errors,
             "stale": None if errors else stale_clusters(matching.model, query, console.policy),
-            "menus": menus,
-            "takes_labels": "label" in filters.filters,
-            "chips": list(_chips(request.GET, filters, menus)),
+            "more": more,
+            **toolbar(request, filters, listing.menus, listing.defaults),
             "headers": [_header(column, request.GET) for column in columns],
-            "narrowed": any(request.GET.get(name) for name in filters.filters if name not in listing.defaults),
             **listing.extra(ListRows(rows, matching, console)),
         }
         return render(request, listing.template_name, context, status=400 if errors else 200)
 
     view.listing = listing  # type: ignore[attr-defined]
     return view
+
+
+def filter_errors(filters: ListFilter, query: QueryDict) -> list[str]:
+    errors = [f"{filters.form[name].label}: {' '.join(said)}" for name, said in filters.errors.items()]
+    return [*errors, *_invalid_booleans(filters), *_parameter_errors(query, type(filters))]
+
+
+def toolbar(
+    request: HttpRequest, filters: ListFilter, names: Sequence[str], defaults: Collection[str] = ()
+) -> dict[str, Any]:
+    """The context of parts/filters.html, with a menu for each name."""
+    menus = list(_menus(names, defaults, filters, console_of(request)))
+    context = {
+        "menus": menus,
+        "takes_labels": "label" in filters.filters,
+        "chips": list(_chips(request.GET, filters, menus)),
+        "narrowed": any(request.GET.get(name) for name in filters.filters if name not in defaults),
+    }
+    if isinstance(filters, TimedFilter):
+        context["picker"] = time_picker(request.GET, filters.time_range)
+        context["window"] = {name: request.GET[name] for name in PARAMETERS if request.GET.get(name)}
+    return context
+
+
+def _long_page(filters: TimedFilter, matching: QuerySet[Any], query: QueryDict) -> tuple[Page[Any], list[Any], bool]:
+    """A page, its rows, and whether there are more than were counted. Counting a year would be slow."""
+    number = query.get("page", "")
+    wanted = PAGE_SIZE * (max(1, int(number)) if number.isdecimal() and len(number) < 10 else 1)
+    quick = None if query.get("sort") or wanted > _MAX_COUNTED else filters.newest(wanted + 1)
+    most = wanted if quick is not None else wanted + _MAX_COUNTED - PAGE_SIZE
+    ids = list((matching if quick is None else quick).values_list("pk", flat=True)[: most + 1])
+    page = Paginator(ids, PAGE_SIZE).get_page(number)
+    found = filters.queryset.order_by().in_bulk(page.object_list)
+    return page, [found[pk] for pk in page if pk in found], len(ids) > most
 
 
 def _sorted(rows: QuerySet[Any], sort: str) -> QuerySet[Any]:
@@ -199,9 +235,9 @@ def _parameter_errors(query: QueryDict, filters: type[ListFilter]) -> list[str]:
     return [f"{name}: {message}" for name, message in errors.items()]
 
 
-def _menus(listing: ListPage, filters: ListFilter, console: Console) -> Iterator[Menu]:
+def _menus(names: Sequence[str], defaults: Collection[str], filters: ListFilter, console: Console) -> Iterator[Menu]:
     by_group = ["group"] if "group" in filters.filters and console.policy.groups else []
-    for name in dict.fromkeys([*by_group, *listing.menus]):
+    for name in dict.fromkeys([*by_group, *names]):
         bound = filters.form[name]
         if name == "group":
             options = [(group, group) for group in console.policy.groups]
@@ -213,13 +249,13 @@ def _menus(listing: ListPage, filters: ListFilter, console: Console) -> Iterator
             options = [(value, label) for value, label in bound.field.choices if value]
         values = [value for value in filters.data.getlist(name) if value]
         chosen = values[0] if len(values) == 1 and values[0] in dict(options) else ""
-        anything = [] if name in listing.defaults else [("", f"{bound.label}: any")]
+        anything = [] if name in defaults else [("", f"{bound.label}: any")]
         yield Menu(name, bound.label, anything + options, chosen)
 
 
 def _chips(query: QueryDict, filters: ListFilter, menus: list[Menu]) -> Iterator[dict[str, str]]:
     """The filters in the URL that no control shows, each with a link that drops it."""
-    shown = {"q", *(menu.name for menu in menus if menu.value)}
+    shown = {"q", *PARAMETERS, *(menu.name for menu in menus if menu.value)}
     for name in filters.filters:
         values = [] if name in shown else query.getlist(name)
         for value in filter(None, values):

@@ -1,7 +1,8 @@
 """Small pieces of markup. They are Python, not includes, because lists use them thousands of times."""
 
+import re
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from html import escape
 from itertools import islice
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 from django import template
 from django.forms import BoundField
 from django.template.base import Parser, Token, token_kwargs
+from django.utils.html import conditional_escape
 from django.utils.safestring import SafeString
 
 from dashboard.pages import formatting, links
@@ -17,6 +19,7 @@ from dashboard.pages.graphics import bars
 from dashboard.pages.graphics.quotas import quota_meter
 from dashboard.pages.lists import ColumnNode
 from dashboard.pages.survival import SurvivalLine
+from scheduling.availability import Availability
 from scheduling.kinds.common import quantities
 from scheduling.kinds.common.quantities import Amounts
 from scheduling.kinds.member import TAINT_KEY
@@ -48,6 +51,7 @@ _SURVIVES = {
     False: '<b class="bad toned">no</b>',
     None: '<b class="muted">unknown</b>',
 }
+_STORED_TIME = re.compile(r"\b(2\d{3}-\d\d-\d\d \d\d:\d\d) UTC\b")
 _MAX_NAMES = 30
 _NONE = SafeString('<span class="none">&ndash;</span>')
 
@@ -91,6 +95,52 @@ def when(at: datetime | None, style: str = "ago") -> SafeString:
     return SafeString(
         f'<time data-at="{at.timestamp():.1f}" data-as="{style}">{formatting.format_time(at, style)}</time>'
     )
+
+
+@register.filter
+def when_after(at: datetime, first: datetime) -> SafeString:
+    """A time without its day, if that is plain from the first."""
+    return when(at, "tick" if abs(at - first) < timedelta(hours=12) else "second")
+
+
+@register.filter
+def local_times(text: str) -> SafeString:
+    """Stored sentences give times in UTC, for the API and alerts. A page shows them like its other times."""
+
+    def shown(match: re.Match[str]) -> str:
+        try:
+            return when(datetime.fromisoformat(match[1]).replace(tzinfo=UTC), "minute")
+        except ValueError:
+            return match[0]
+
+    return SafeString(_STORED_TIME.sub(shown, conditional_escape(text)))
+
+
+@register.filter
+def lasting(seconds: int) -> str:
+    """A duration in its two largest units."""
+    for size, unit, smaller, smaller_unit in ((86_400, "d", 3600, "h"), (3600, "h", 60, "min"), (60, "min", 1, "s")):
+        if seconds >= size:
+            rest = seconds % size // smaller
+            return f"{seconds // size:,} {unit}" + f" {rest} {smaller_unit}" * bool(rest)
+    return f"{seconds} s"
+
+
+@register.filter
+def percent(value: float) -> str:
+    return f"{value:g}%"
+
+
+@register.filter
+def share_cells(time: Availability) -> SafeString:
+    parts = ("took", time.open_seconds), ("missing", time.closed_seconds), ("unavailable", time.unseen_seconds)
+    cells = (
+        ("num", "Took work", '<span class="muted">Not seen</span>' if time.percent is None else percent(time.percent)),
+        ("prose", "", bars.bar(time.seconds, *parts)),
+        ("num", "Took none", lasting(time.closed_seconds) if time.closed_seconds else _NONE),
+        ("num", "Unseen", lasting(time.unseen_seconds) if time.unseen_seconds else _NONE),
+    )
+    return SafeString("".join(f'<td class="{css}" data-label="{name}">{html}</td>' for css, name, html in cells))
 
 
 @register.filter

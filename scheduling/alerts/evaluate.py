@@ -11,7 +11,7 @@ from scheduling.alerts import inputs
 from scheduling.alerts.headroom import short_pools
 from scheduling.alerts.routing import Routes
 from scheduling.alerts.waiting import long_waits
-from scheduling.models import Action, Alert, AlertMemory, Channel, Delivery
+from scheduling.models import Action, Alert, AlertMemory, Channel, Delivery, Incident
 from scheduling.rules import alerts
 
 
@@ -29,7 +29,7 @@ def evaluate_alerts() -> None:
     memory, events = alerts.advance(before, fleet, others, now, routes.audiences)
 
     for event in events:
-        fields = asdict(event)
+        fields = asdict(event) | {"path": _page_of(event)}
         audiences = fields.pop("channels")
         alert = Alert.objects.create(at=now, **fields)
         if not alert.silence:
@@ -42,3 +42,14 @@ def evaluate_alerts() -> None:
 
 def address_to(alert: Alert, channels: Iterable[Channel]) -> None:
     Delivery.objects.bulk_create(Delivery(alert=alert, channel=each, channel_name=each.name) for each in channels)
+
+
+def _page_of(event: alerts.Notification) -> str:
+    """An alert about one cluster's health links to its incident, and the recovery to where its alert did."""
+    if event.cluster_id and event.kind is alerts.AlertKind.RECOVERED:
+        first = Alert.objects.filter(cluster=event.cluster_id, incident=event.incident).last()
+        return first.path if first and first.path.startswith("/incidents/") else event.path
+    if event.path and event.kind in (alerts.AlertKind.NOT_READY, alerts.AlertKind.UNKNOWN, alerts.AlertKind.LOSS):
+        incident = Incident.objects.filter(cluster=event.cluster_id or 0, ended_at=None).first()
+        return incident.path if incident else event.path
+    return event.path

@@ -116,7 +116,7 @@ def ending_overrides(now: datetime) -> list[AlertCondition]:
             kind=AlertKind.OVERRIDE_ENDING,
             cluster_id=each.cluster_id,
             name=each.cluster.name,
-            reason=f"{each} ends at {each.expires_at.astimezone(UTC):%H:%M} UTC. {each.actor}: {each.reason}",
+            reason=f"{each} ends at {each.expires_at.astimezone(UTC):%Y-%m-%d %H:%M} UTC. {each.actor}: {each.reason}",
             path="/overrides/",
             subject=str(each.pk),
         )

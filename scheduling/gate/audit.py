@@ -5,7 +5,7 @@ import logging
 from django.db import transaction
 from django.db.models import QuerySet
 
-from scheduling.models import Action, Outcome
+from scheduling.models import Action, Outcome, SearchDigest
 from scheduling.rules.reasons import Code
 from scheduling.rules.text import sentence
 
@@ -21,6 +21,8 @@ def record_outcome(action: Action, outcome: Outcome, code: Code | None = None, r
     with transaction.atomic():
         if earlier := _repeat_of(action):
             if outcome != Outcome.WOULD:  # Whoever has to fix it needs to know what is in the way now.
+                if earlier.reason != action.reason:
+                    SearchDigest.drop([earlier.pk])
                 earlier.code, earlier.reason = action.code, action.reason
             earlier.sent_at = action.sent_at or earlier.sent_at
             earlier.tries, earlier.announced = earlier.tries + 1, action.announced

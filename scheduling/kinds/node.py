@@ -8,7 +8,7 @@ from msgspec import field
 
 from scheduling.kinds.common.interning import labels_of, shared_amounts
 from scheduling.kinds.common.kind import Kind
-from scheduling.kinds.common.meta import Annotations, Cached, Metadata, Object, Status
+from scheduling.kinds.common.meta import Annotations, Cached, Condition, Metadata, Object, Status, Time
 from scheduling.kinds.common.podspec import Labels, Named, Shape
 from scheduling.kinds.common.quantities import Amounts, Quantities, amounts, is_gpu
 
@@ -27,7 +27,12 @@ class NodeSpec(Shape, frozen=True):
     taints: tuple[Taint, ...] = ()
 
 
+class _Condition(Condition, frozen=True):
+    last_transition_time: Time | None = None
+
+
 class NodeStatus(Status, frozen=True):
+    conditions: tuple[_Condition, ...] = ()
     allocatable: Quantities = {}
     capacity: Quantities = {}
     volumes_attached: tuple[Named, ...] = ()
@@ -62,6 +67,7 @@ class Node(Cached, frozen=True, kw_only=True):
     declared_features: tuple[str, ...] = ()
     reservation: str = ""  # The annotation that sets room aside for its own processes, unparsed.
     conditions: dict[str, str] = {}  # Type to "True", "False" or "Unknown".
+    not_ready_since: datetime | None = None  # As the node says. None while it is Ready.
 
     @property
     def ready(self) -> bool:
@@ -93,6 +99,14 @@ def _decode(item: NodeSchema) -> Node:
         declared_features=tuple(map(intern, item.status.declared_features)),
         reservation=intern(item.metadata.annotations.node_reservation),
         conditions={intern(each.type): intern(each.status) for each in item.status.conditions},
+        not_ready_since=next(
+            (
+                each.last_transition_time
+                for each in item.status.conditions
+                if each.type == "Ready" and each.status != "True"
+            ),
+            None,
+        ),
     )
 
 

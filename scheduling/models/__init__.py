@@ -2,6 +2,7 @@ from scheduling.models.alerts import Alert, AlertMemory, Channel, Delivery, Rout
 from scheduling.models.clusters import Cluster, Member, Mode, NotOwner
 from scheduling.models.findings import Finding
 from scheduling.models.history import SYSTEM_ACTOR, Action, Change, Event, Outcome, StateChange
+from scheduling.models.incidents import GateChange, GateRound, Incident
 from scheduling.models.overrides import Override
 from scheduling.models.pending import PendingGroup
 from scheduling.models.policy import Policy, Thresholds
@@ -9,7 +10,8 @@ from scheduling.models.policy_diffs import PolicyDiff
 from scheduling.models.queues import Queue
 from scheduling.models.reservations import Reservation
 from scheduling.models.resilience import Pool, Survival
-from scheduling.models.samples import UsageSample
+from scheduling.models.samples import SampleBlock, UsageSample
+from scheduling.models.search import SearchDigest
 from scheduling.models.usage import NamespaceUsage, Node
 from scheduling.models.windows import Window
 from scheduling.models.workers import PeriodicTask, Worker
@@ -25,6 +27,9 @@ __all__ = [
     "Delivery",
     "Event",
     "Finding",
+    "GateChange",
+    "GateRound",
+    "Incident",
     "Member",
     "Mode",
     "NamespaceUsage",
@@ -40,6 +45,8 @@ __all__ = [
     "Queue",
     "Reservation",
     "Route",
+    "SampleBlock",
+    "SearchDigest",
     "StateChange",
     "Survival",
     "Thresholds",

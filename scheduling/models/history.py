@@ -10,6 +10,7 @@ from scheduling.rules.action_kinds import ACTION_KINDS, ActionKind
 from scheduling.rules.reasons import Outcome
 
 SYSTEM_ACTOR = "schedwatch"
+PAUSES = ("pause", "resume")  # Kinds of change that name no cluster, and concern them all.
 
 
 class Event(models.Model):
@@ -36,6 +37,7 @@ class Event(models.Model):
             models.Index(fields=("at",)),
             models.Index(fields=("category", "at")),
             models.Index(fields=("cluster", "at")),
+            models.Index(fields=("cluster", "kind", "at")),
             models.Index(fields=("outcome", "at")),
         )
 

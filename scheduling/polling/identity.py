@@ -13,7 +13,18 @@ from django.db.models.functions import Concat
 from django.utils import timezone
 
 from scheduling import gate
-from scheduling.models import SYSTEM_ACTOR, Action, Change, Cluster, Mode, NotOwner, Outcome, Override, StateChange
+from scheduling.models import (
+    SYSTEM_ACTOR,
+    Action,
+    Change,
+    Cluster,
+    Mode,
+    NotOwner,
+    Outcome,
+    Override,
+    SearchDigest,
+    StateChange,
+)
 from scheduling.polling.merging import hand_over, merge
 from scheduling.rules.groups import MODE_FIELDS
 from scheduling.rules.readiness import State
@@ -85,6 +96,7 @@ def point_out_duplicates() -> None:
 def absorb(old: Cluster, heir: Cluster, why: str) -> None:
     """Merge a row whose modes end with it. Its changes of mode must not read as the heir's."""
     old.events.filter(kind="mode").update(summary=Concat(Value(f"For {old}: "), "summary", output_field=TextField()))
+    SearchDigest.drop(old.events.filter(kind="mode").values_list("pk", flat=True))
     merge(old, heir)
     _record(heir, f"Merged with {old}.", f"{why} {_what_it_keeps(heir)}")
 

@@ -32,6 +32,7 @@ def merge(old: Cluster, heir: Cluster) -> None:
     old.overrides.update(cluster=heir)
     old.alerts.update(cluster=heir)
     Action.objects.filter(target=old).update(target=heir)
+    _move_incidents(old, heir)
     # Two accounts of the same hours would read as a cluster that flaps, so the heir's stands.
     for rows, heirs in (
         (old.events.filter(category=Event.Category.STATE), heir.events.filter(category=Event.Category.STATE)),
@@ -41,10 +42,38 @@ def merge(old: Cluster, heir: Cluster) -> None:
             rows.filter(at__gte=first).delete()
     old.events.update(cluster=heir)
     old.samples.update(cluster=heir)
+    _move_blocks(old, heir)
     _move_pools(old, heir)
     heir.own_labels, heir.is_new = old.own_labels | heir.own_labels, heir.is_new and old.is_new
     heir.save(update_fields=["own_labels", "is_new"])
     Cluster.objects.filter(pk=old.pk).delete()
+
+
+def _move_blocks(old: Cluster, heir: Cluster) -> None:
+    for block in old.sample_blocks.all():
+        if twin := heir.sample_blocks.filter(step=block.step, start=block.start).first():
+            known = {point.at for point in twin.points()}
+            twin.add(point for point in block.points() if point.at not in known).save()
+        else:
+            old.sample_blocks.filter(pk=block.pk).update(cluster=heir)
+
+
+def _move_incidents(old: Cluster, heir: Cluster) -> None:
+    """With the gate's answers. As for states, the heir's account stands from when it has one."""
+    first = heir.events.filter(category=Event.Category.STATE).aggregate(first=Min("at"))["first"]
+    if first:
+        old.incidents.filter(began_at__gte=first).delete()
+        old.incidents.filter(ended_at=None).update(ended_at=first, end_unseen=True)
+    old.incidents.update(cluster=heir)
+
+    own = list(heir.gate_changes.reverse())
+    earlier = old.gate_changes.filter(at__lt=own[0].at) if own else old.gate_changes.all()
+    if last := earlier.first():
+        earlier.update(cluster=heir)
+        for change in own:  # Their totals go on from the earlier ones.
+            last = last.followed_by(change.accepting_work, change.at)
+            last.pk, last.cluster = change.pk, heir
+            last.save()
 
 
 def _move_pools(old: Cluster, heir: Cluster) -> None:

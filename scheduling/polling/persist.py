@@ -1,6 +1,6 @@
 """Computes a snapshot's usage, and stores its nodes, reservations, findings and pending pods."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from itertools import count
@@ -14,7 +14,8 @@ from scheduling.kinds.common.quantities import LARGEST, Amounts
 from scheduling.kinds.common.snapshot import Snapshot
 from scheduling.kinds.pod import Pod
 from scheduling.kinds.resource_quota import RESOURCE_QUOTAS, ResourceQuota
-from scheduling.models import Cluster, Finding, NamespaceUsage, Node, Reservation, UsageSample
+from scheduling.models import Cluster, Finding, NamespaceUsage, Node, Reservation
+from scheduling.polling import sampling
 from scheduling.polling.pending import ByStage, PendingWriter, explain_stages
 from scheduling.polling.rows import Rows
 from scheduling.rbac.access import Access
@@ -38,6 +39,7 @@ class Derived:
     namespaces: dict[str, Amounts]
     pending: ByStage | None
     finding_inputs: findings.FindingInputs
+    counts: dict[str, Mapping[str, int]]  # For the charts.
     revision: int = field(default_factory=count().__next__, compare=False)  # No two have the same.
 
     @classmethod
@@ -63,7 +65,8 @@ class Derived:
         inputs = (
             previous.finding_inputs.after(changes, cluster_usage) if previous else findings.FindingInputs(cluster_usage)
         )
-        return cls(cluster_usage, gpus, totals, namespaces, explain_stages(cluster_usage), inputs)
+        pending = explain_stages(cluster_usage)
+        return cls(cluster_usage, gpus, totals, namespaces, pending, inputs, sampling.counts(cluster_usage, pending))
 
 
 def _stored_reservations(cluster_id: int) -> Iterator[usage.Reservation]:
@@ -87,7 +90,7 @@ class ClusterWriter:
         self._access: Access | None = None
         self._latency = LatencyTracker()
         self._missing_gpus: dict[str, int] | None = None
-        self._sampled_at = UsageSample.objects.filter(**scope).values_list("at", flat=True).last()
+        self.sampler = sampling.Sampler()
         same = Cluster.objects.same_as(Cluster.objects.get(pk=cluster_id))  # A context may have been renamed.
         self.seen_ready = set(Node.objects.filter(cluster__in=same).values_list("seen_ready_uid", flat=True))
 
@@ -135,15 +138,6 @@ class ClusterWriter:
 
     def store_latency(self, cluster: Cluster, cluster_usage: ClusterUsage, now: datetime) -> None:
         cluster.time_to_schedule, cluster.time_to_start = msgspec.to_builtins(self._latency.observe(cluster_usage, now))
-
-    def sample(self, cluster: Cluster, now: datetime) -> None:
-        if step := UsageSample.step_opened(self._sampled_at, now):
-            amounts = {
-                name: usage_fields.headline(getattr(cluster, name)) for name in ("allocatable", "used", "reserved")
-            }
-            rest = {name: getattr(cluster, name) for name in ("pending_pods", "time_to_schedule", "time_to_start")}
-            UsageSample.objects.create(cluster=cluster, at=now, step=step, **amounts, **rest)
-            self._sampled_at = now
 
     def _node_fields(self, node_usage: NodeUsage) -> dict[str, Any]:
         used, allocatable = usage_fields.headline(node_usage.used), usage_fields.headline(node_usage.node.allocatable)

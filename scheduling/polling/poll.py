@@ -180,7 +180,7 @@ def _store_derived(
         for name, value in derived.totals.items():
             setattr(cluster, name, value)
         writer.store_latency(cluster, derived.cluster_usage, now)
-        writer.sample(cluster, now)
+        writer.sampler.sample(cluster, derived.counts, now)
         cluster.observed_at = now
 
 

@@ -6,6 +6,7 @@ from datetime import datetime
 from msgspec import json
 
 from scheduling.models import Cluster, Policy, StateChange
+from scheduling.polling import incidents
 from scheduling.rules import taints
 from scheduling.rules.readiness import Check, Readiness, State
 from scheduling.rules.readiness.base import not_checked
@@ -30,10 +31,13 @@ def follows_gap(cluster: Cluster, policy: Policy, now: datetime) -> bool:
 def apply_verdict(cluster: Cluster, readiness: Readiness, policy: Policy, now: datetime) -> bool:
     """Set the cluster's `VERDICT_FIELDS`, for the caller to save. Returns whether its hub may have work to do."""
     after_gap = follows_gap(cluster, policy, now)
+    since = incidents.follow(cluster, readiness, policy, now, after_gap=after_gap)
     if after_gap and cluster.judged_at and cluster.judged_state != State.UNKNOWN:
         _enter(cluster, State.UNKNOWN, "Schedwatch was not watching.", cluster.judged_at + policy.stale_after)
     if readiness.state != cluster.judged_state or cluster.state_since is None:
         _enter(cluster, readiness.state, " ".join(readiness.reasons), now)
+    if readiness.state is not State.UNKNOWN:
+        cluster.state_since = since  # It may have begun before we saw it, or have lasted through a gap.
 
     before, thresholds = cluster.taint_clock, policy.of(cluster)
     clock = taints.advance(

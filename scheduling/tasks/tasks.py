@@ -9,7 +9,7 @@ from django.db import Error as DatabaseError
 from django.db import connection
 from django.utils import timezone
 
-from scheduling import alerts, polling, retention, windows
+from scheduling import alerts, availability, polling, retention, windows
 from scheduling.models import NotOwner
 from scheduling.ownership.backlog import backlog
 from scheduling.tasks import simulations
@@ -90,6 +90,7 @@ def alert() -> None:
         alerts.register_channels()
         alerts.evaluate_alerts()
         alerts.start_delivery()
+        availability.note_gate()
     except DatabaseError as error:
         log.warning("Alerts could not be stored", extra={"error": str(error)})
 

@@ -85,6 +85,7 @@ def fill(cluster, hub):
     cluster.overrides.create(kind="silence", reason="Planned work.", actor="admin", expires_at=now + timedelta(hours=1))
     parts = {part: usage_fields.headline(getattr(cluster, part)) for part in ("allocatable", "used", "reserved")}
     cluster.samples.create(at=now, step=3600, pending_pods=1, **parts)
+    cluster.incidents.create(state="not_ready", cause="No node is Ready.", began_at=now, noticed_at=now, ended_at=now)
     add_action(cluster, manifest={"kind": "Pod"})
     models.StateChange.record(cluster, "ready", "Every node is Ready.", now)
     channel, _ = models.Channel.objects.get_or_create(audience="alerts", position=1, scheme="slack")

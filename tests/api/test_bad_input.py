@@ -129,8 +129,8 @@ def test_a_form_is_415(admin):
         ("POST", "overrides/", OVERRIDE | {"kind": "hold"}, "kind: Choose one of taint, untaint, protect, silence."),
         ("GET", "clusters/?state=NotReady", b"", "state: Choose one of not_ready, unknown, degraded, ready."),
         ("GET", "clusters/?taint_mode=on", b"", "taint_mode: Choose one of observe, manual, enforce."),
-        ("GET", "clusters/{id}/usage/?span=year", b"", "span: Choose one of hour, day, week, month."),
-        ("GET", "history/?after=2030-01-01T00:00:00+00:00", b"", "percent-encode a +"),
+        ("GET", "clusters/{id}/usage/?span=decade", b"", "span: Choose one of 15min, hour, day, week, month, year."),
+        ("GET", "history/?after=2030-01-01T25:00", b"", "after: Give a time such as"),
     ],
 )
 def test_an_error_says_what_would_be_right(admin, east, method, route, body, advice):

@@ -77,8 +77,8 @@ def test_usage_is_thinned_for_long_spans(viewer):
         cluster.samples.create(at=in_hours(hours), step=step, pending_pods=pods, allocatable={}, used={}, reserved={})
     path = f"clusters/{cluster.pk}/usage/"
     shown = {span: [row["pending_pods"] for row in viewer.rows(path, span=span)] for span in ("hour", "day", "month")}
-    assert shown == {"hour": [2], "day": [1], "month": [0]}
-    assert viewer.refused("GET", path, span="year") == {"span"}
+    assert shown == {"hour": [2], "day": [1, 2], "month": [0, 1, 2]}
+    assert viewer.refused("GET", path, span="decade") == {"span"}
 
 
 def test_a_nodes_pods_add_up_to_its_usage(viewer, east):

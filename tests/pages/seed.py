@@ -255,6 +255,9 @@ def fill(of, rows, text=""):
     action(of, text=text)
     override(of, text=text)
     alert(of, text)
+    began = now - timedelta(minutes=9)
+    of.incidents.create(state="not_ready", cause=f"No node is Ready.{text}", began_at=began, noticed_at=began)
+    of.gate_changes.create(at=began, accepting_work=False)
 
 
 def fleet(clusters=1, rows=1, text="", prefix="member"):

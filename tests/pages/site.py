@@ -28,6 +28,7 @@ def addresses(cluster):
         **dict.fromkeys(("end_override", "override_outcome"), (override.pk,)),
         **dict.fromkeys(("pending_group", "elsewhere"), (group.pk,)),
         "alert_outcome": (cluster.alerts.first().pk,),
+        "incident": (cluster.incidents.first().pk,),
         "node": (cluster.nodes.first().pk,),
         "override": (cluster.pk, "taint"),
         **dict.fromkeys(("change_link", "link_outcome", "lift_taint"), (cluster.memberships.first().pk,)),

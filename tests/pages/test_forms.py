@@ -106,7 +106,7 @@ def test_a_link_and_its_effect_change(admin, member, urls):
 @pytest.mark.parametrize(
     ("url", "status"),
     [
-        ("/clusters/{pk}/?range=year", 400),
+        ("/clusters/{pk}/?range=decade", 400),
         ("/clusters/{pk}/override/explode/", 404),
         (f"/clusters/{10**30}/", 404),
         ("/settings/modes/change/?id=x", 400),

@@ -6,7 +6,7 @@ import pytest
 
 from dashboard.pages.formatting import format_duration, format_rounded
 from dashboard.pages.graphics.bars import meter
-from dashboard.pages.graphics.charts import RANGES, axis_top, charts
+from dashboard.pages.graphics.charts import axis_top
 from dashboard.pages.graphics.heatmap import heat_map
 from dashboard.pages.graphics.strips import SLOTS, slots
 from tests.pages import seed
@@ -74,15 +74,6 @@ def test_spans():
 )
 def test_an_axis_ends_on_a_round_amount(resource, highest, top):
     assert axis_top(resource, highest) == top
-
-
-def test_a_chart_breaks_where_we_did_not_observe(db):
-    cluster = seed.cluster("one")
-    seed.samples(cluster, [50, 49, 48, 20, 2, 1])
-    drawn = charts(cluster, RANGES["hour"], poll_seconds=15)
-    assert [chart.title for chart in drawn] == ["CPU", "Memory", "GPUs", "Pods without a node"]
-    assert drawn[0].svg.count('<polyline class="used"') == 3
-    assert "81 used, 10 reserved, of 160" in drawn[0].svg
 
 
 def test_the_heat_map_groups_every_node_and_marks_trouble(db):

@@ -8,7 +8,6 @@ from django.urls import reverse
 from dashboard.accounts.models import User
 from dashboard.demo import manifests as m
 from dashboard.health.collector import FleetCollector
-from scheduling.models import UsageSample
 from tests.api.client import Api, token_for
 from tests.support.rig import set_policy, status
 from tests.support.waiting import eventually
@@ -19,7 +18,7 @@ def metric(name):
     return {sample.labels["statistic"]: sample.value for sample in family.samples}
 
 
-def test_the_times_of_a_pod_that_has_since_finished(rig, other_cluster, client, monkeypatch):
+def test_the_times_of_a_pod_that_has_since_finished(rig, other_cluster, client):
     api = other_cluster.api
     api.create(m.node("n"))
     worker = rig(other_cluster)
@@ -38,7 +37,6 @@ def test_the_times_of_a_pod_that_has_since_finished(rig, other_cluster, client, 
     api.set_status(pod, {"phase": "Running", "containerStatuses": [container]})
     worker.poll_until(lambda: status("other").time_to_start)
     api.set_status(pod, {"phase": "Succeeded"})
-    monkeypatch.setattr(UsageSample, "step_opened", lambda last, now: 3600)
     worker.poll_until(lambda: not status("other").used["pods"])
 
     expected = {
@@ -52,4 +50,4 @@ def test_the_times_of_a_pod_that_has_since_finished(rig, other_cluster, client, 
     client.force_login(User.objects.get(username="viewer"), "django.contrib.auth.backends.ModelBackend")
     page = client.get(reverse("cluster", args=[pk])).text
     assert "p95 42 s, last hour" in page
-    assert "42 s median, 42 s p95" in page
+    assert "p95 42 s; Median 42 s" in page

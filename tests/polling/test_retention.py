@@ -3,31 +3,13 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from scheduling.gate import new_delete
-from scheduling.models import Action, Cluster, Event, Override, StateChange, UsageSample
+from scheduling.models import Action, Cluster, Event, Override, StateChange
 from scheduling.retention import prune
 
 pytestmark = [pytest.mark.django_db, pytest.mark.both_databases]
 
 NOW = datetime(2030, 3, 1, tzinfo=UTC)
 DAY = timedelta(days=1)
-
-
-def test_samples_are_thinned_and_every_chart_keeps_its_points():
-    cluster = Cluster.objects.create(name="east")
-    samples, last = [], None
-    # Every minute at the end, every ten before that.
-    for minutes_ago in [*range(40 * 1440, 300, -10), *range(300, 0, -1)]:
-        at = NOW - timedelta(minutes=minutes_ago)
-        step, last = UsageSample.step_opened(last, at), at
-        samples.append(
-            UsageSample(cluster=cluster, at=at, step=step, pending_pods=0, allocatable={}, used={}, reserved={})
-        )
-    UsageSample.objects.bulk_create(samples)
-    prune(NOW)
-    assert UsageSample.objects.count() < 750
-    assert not UsageSample.objects.filter(at__lt=NOW - 35 * DAY).exists()
-    points = [UsageSample.objects.spanning(span, NOW).count() for span in (DAY / 24, DAY, 7 * DAY, 30 * DAY)]
-    assert points == [60, 144, 168, 180]
 
 
 def test_old_history_goes_but_not_what_still_holds():

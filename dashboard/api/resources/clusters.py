@@ -1,8 +1,7 @@
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any
 
 from django.db.models import F, QuerySet
-from django.utils import timezone
 from drf_spectacular.utils import extend_schema, extend_schema_field
 from msgspec import to_builtins
 from rest_framework import serializers, status
@@ -16,6 +15,7 @@ from dashboard.api.base import Resource
 from dashboard.api.bodies import is_sent_back
 from dashboard.api.fields import ClusterNameField, ReasonSerializer, TypedField, amounts, optional_reason
 from dashboard.api.flat import FlatSerializer
+from dashboard.api.resources.usage import UsageQuery, UsageSerializer, usage_of
 from dashboard.api.schema import example, schema_of
 from dashboard.services.actions import recalculate
 from dashboard.services.fleet import stranded_of
@@ -27,7 +27,7 @@ from dashboard.services.previews.overrides import describe_override
 from dashboard.services.settings import MODE_CHOICES, change_labels, change_modes
 from dashboard.services.survival import StandingAnswers, standing_answers
 from scheduling.gate.preview import preview_delete
-from scheduling.models import Cluster, Override, Thresholds, UsageSample
+from scheduling.models import Cluster, Override, Thresholds
 from scheduling.rbac.access import Access
 from scheduling.rules.action_kinds import DELETES
 from scheduling.rules.latency import Latency
@@ -35,7 +35,6 @@ from scheduling.rules.readiness import Check, State
 from scheduling.simulator.results import Stranded
 
 MAX_CLUSTERS = 1000
-SPANS = {"hour": timedelta(hours=1), "day": timedelta(days=1), "week": timedelta(days=7), "month": timedelta(days=30)}
 
 
 class ClusterSerializer(FlatSerializer):
@@ -159,27 +158,6 @@ class DismissalSerializer(serializers.Serializer[Any]):
     reason = serializers.CharField(max_length=MAX_REASON_LENGTH)
 
 
-class SampleSerializer(serializers.ModelSerializer[UsageSample]):
-    allocatable = amounts("Has `cpu`, `memory` and `gpus`.")
-    used = amounts()
-    reserved = amounts()
-    time_to_schedule = TypedField(Latency | None)
-    time_to_start = TypedField(Latency | None)
-
-    class Meta:
-        model = UsageSample
-        fields = ("at", "allocatable", "used", "reserved", "pending_pods", "time_to_schedule", "time_to_start")
-
-
-class UsageSerializer(serializers.Serializer[Any]):
-    step_seconds = serializers.IntegerField(help_text="A longer gap is time in which we could not see the cluster.")
-    results = SampleSerializer(many=True)
-
-
-class UsageQuery(serializers.Serializer[Any]):
-    span = serializers.ChoiceField(list(SPANS), default="day")
-
-
 class ClusterViewSet(Resource):
     """Clusters, each with its state, its modes and its last good figures."""
 
@@ -269,10 +247,9 @@ class ClusterViewSet(Resource):
 
     @action(detail=True, serializer_class=UsageSerializer, query=UsageQuery)
     def usage(self, request: Request, pk: str) -> Response:
-        """Usage and pending pods over time, oldest first."""
-        span = SPANS[self.read_query()["span"]]
-        samples = self.get_object().samples.spanning(span, timezone.now())
-        return Response(self.get_serializer({"step_seconds": UsageSample.step_for(span), "results": samples}).data)
+        """The figures of the charts, oldest first, with the most and the least of each in each step."""
+        shown = self.read_query()["shown"]
+        return Response(usage_of(self.get_object(), shown))
 
     @extend_schema(responses={200: schema_of(dict[str, list[str]])})
     @action(detail=True)

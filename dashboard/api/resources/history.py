@@ -12,6 +12,8 @@ from dashboard import filters
 from dashboard.accounts.models import Role
 from dashboard.api.base import Resource
 from dashboard.api.fields import ClusterNameField, TypedField
+from dashboard.api.filtering import valid_filters
+from dashboard.api.paging import PageQuery
 from dashboard.api.schema import example
 from dashboard.services.actions import request_delete
 from dashboard.services.limits import MAX_NAME_LENGTH, MAX_REASON_LENGTH
@@ -45,13 +47,25 @@ class EventSerializer(serializers.ModelSerializer[Event]):
         )
 
 
-class HistoryViewSet(Resource):
+class EventResource(Resource):
+    newest_first = True
+
+    def filter_queryset(self, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        if not self.is_list:
+            return queryset
+        chosen, page = valid_filters(self, queryset), PageQuery(data=self.request.query_params)
+        page.is_valid(raise_exception=True)
+        quick = chosen.newest(page.validated_data["limit"] + 1, page.validated_data.get("cursor"))
+        rows: QuerySet[Any] = chosen.qs if quick is None else quick
+        return rows
+
+
+class HistoryViewSet(EventResource):
     """Every action, change of state and change of a setting, newest first. Nobody can edit it."""
 
     serializer_class = EventSerializer
     filterset_class = filters.EventFilter
     queryset = filters.events()
-    newest_first = True
 
 
 class ActionSerializer(serializers.ModelSerializer[Action]):
@@ -114,14 +128,13 @@ class DeleteSerializer(serializers.Serializer[Any]):
     reason = serializers.CharField(max_length=MAX_REASON_LENGTH)
 
 
-class ActionViewSet(Resource):
+class ActionViewSet(EventResource):
     """Writes to clusters, newest first: made, about to be, or held back. A single one comes with its manifest."""
 
     serializer_class = ActionSerializer
     detail_serializer_class = ActionDetailSerializer
     filterset_class = filters.ActionFilter
     write_role = Role.OPERATOR
-    newest_first = True
 
     def get_queryset(self) -> QuerySet[Action]:
         return filters.actions().defer("manifest")

@@ -14,6 +14,7 @@
     Object.entries({
       day,
       clock,
+      tick: { ...clock, second: "2-digit" },
       minute: { ...day, ...clock },
       second: { ...day, ...clock, second: "2-digit" },
       full: { year: "numeric", ...day, ...clock, second: "2-digit", timeZoneName: "short" },
@@ -77,6 +78,7 @@
       if (replacement) morph(region, replacement);
     }
     if (document.activeElement !== focused) focused.focus({ preventScroll: true }); // Its row moved.
+    document.dispatchEvent(new Event("refreshed"));
   }
 
   let lastGood = Date.now();

@@ -18,6 +18,7 @@ from scheduling.rules.readiness.base import (
     State,
     WaitingPods,
 )
+from scheduling.rules.readiness.onset import onset
 from scheduling.rules.readiness.scheduler import check_scheduling
 from scheduling.rules.readiness.starting import check_starting, stalled_nodes
 from scheduling.rules.text import sentence
@@ -62,7 +63,7 @@ def judge(evidence: Evidence, *, min_ready_percent: int, now: datetime) -> Readi
     state = _worst(checks)
     has_room = inputs.count.has_room or not evidence.waiting.count
     recovering = state is State.READY or (state is State.DEGRADED and has_room)
-    return Readiness(state, checks, recovering, evidence.not_starting)
+    return Readiness(state, checks, recovering, evidence.not_starting, onset(inputs, checks, state))
 
 
 def _judge_unseen(evidence: Evidence) -> Readiness:

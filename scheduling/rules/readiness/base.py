@@ -153,6 +153,7 @@ class Readiness:
     checks: tuple[Check, ...]
     recovering: bool = False  # Whether this moment counts toward lifting a taint.
     not_starting: Mapping[str, str] = field(default_factory=dict)  # As in `Evidence`.
+    onset: datetime | None = None  # When the state began, if the cluster's own timestamps tell.
 
     @property
     def losses(self) -> tuple[str, ...]:
