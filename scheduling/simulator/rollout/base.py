@@ -40,10 +40,12 @@ class Rollout(ABC):
     def __init__(self, plan: Plan, trial: Trial) -> None:
         self.plan, self.trial = plan, trial
         self.pod_set = plan.pod_set
+        self.key = plan.pod_set.namespace, plan.pod_set.title
         self.strategy = plan.pod_set.strategy or UpdateStrategy()
         self.wanted = plan.pod_set.replicas
         self.caveats: dict[Caveat, None] = {}
         self.notes: list[str] = []
+        self.resized = False  # In a usual trial, its last step only changed how many pods a ReplicaSet wants.
         self.placed: Counter[int] = Counter()  # By node, the replicas of `pod_set` that it has added to the state.
         self.shortfalls = (
             []

@@ -45,8 +45,12 @@ class DeploymentRollout(Rollout):
             self.notes.append(f"{title} runs here already with this template, and keeps its pods.")
 
     def step(self) -> bool:
+        if self.trial.usual:  # Its ReplicaSets are quicker than it is.
+            grown = any(each.grow() for each in self._all)
+            self.resized = not grown and self.trial.creating and self._resize()
+            return grown or self.resized
         moved = False
-        while not self._paused and (self._roll() if self._rolling else self._recreate()):
+        while self._resize():
             moved = True
         for each in self._all:
             moved |= each.grow()
@@ -120,6 +124,9 @@ class DeploymentRollout(Rollout):
             sizes[largest] = max(0, sizes[largest] + after - sum(sizes.values()))
             for each, size in sizes.items():
                 each.scale(size, self._all)
+
+    def _resize(self) -> bool:
+        return not self._paused and (self._roll() if self._rolling else self._recreate())
 
     def _recreate(self) -> bool:
         if active := [each for each in self._old if each.wanted or each.size]:

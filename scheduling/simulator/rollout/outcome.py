@@ -87,7 +87,8 @@ class Outcome:
                     awake, changes, retries, begun = rollouts.copy(), changes + 1, 0, True
                     if pace:
                         self._retry_pending(rollouts)
-                        pace.restart()
+                        pace.restart(trial.over_quota)
+                        trial.over_quota.clear()
                 self.gave_up = retries > MAX_RETRIES
                 if self.gave_up or not awake:
                     return
@@ -98,6 +99,8 @@ class Outcome:
                 rollout = awake[min(chance.pick(len(awake)), chance.pick(len(awake))) if trial.takes_turns else 0]
             if not rollout.refusal and rollout.step():
                 changes += 1
+                if pace:
+                    pace.stepped(rollout)
             else:
                 awake.remove(rollout)
                 rested_at[rollout] = changes
@@ -114,15 +117,16 @@ class Outcome:
 
     def _retry_pending(self, rollouts: list[Rollout]) -> None:
         """The scheduler hands out freed room by priority and age, before any controller has made another pod."""
-        trial, by_name = self.trial, {(each.pod_set.namespace, each.pod_set.title): each for each in rollouts}
+        trial, by_name = self.trial, {each.key: each for each in rollouts}
         waiting, trial.refused, trial.creating = [by_name[key] for key in trial.refused], {}, False
         if not trial.chance.pick(_BACKING_OFF):
             waiting = trial.chance.shuffled(waiting)
         for each in sorted(waiting, key=lambda each: -each.pod_set.spec.priority):
-            trial.schedule_waiting(each.pod_set.spec.priority)
-            self._tell_owners()
-            while not each.refusal and each.step():
+            with trial.ahead_of_successors(each.pod_set.spec.priority):
+                trial.schedule_waiting(each.pod_set.spec.priority)
                 self._tell_owners()
+                while not each.refusal and each.step():
+                    self._tell_owners()
         trial.schedule_waiting()
         trial.creating = True
 

@@ -1,7 +1,8 @@
 """One way in which things can go: the API server and the scheduler, as the controllers of a manifest use them."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from math import inf
 
 from msgspec.structs import replace
@@ -34,6 +35,7 @@ class Trial:
         self.victims: list[Victim] = []
         self.overtaken_by: list[Pod] = []
         self.refused: dict[tuple[str, str], None] = {}  # The workloads with a pod that found no node, in that order.
+        self.over_quota: set[tuple[str, str]] = set()  # Those with a pod that a quota refused.
         self.work = 0  # Scheduling cycles, placed pods and victims.
         self.tight = False  # At some point a pod had, or would have had, no node.
         self._scheduler = Scheduler(self.state, tie_break=self.chance.pick, scored=not roomy)
@@ -57,7 +59,9 @@ class Trial:
         if template.refusal or count <= 0 or not self.creating:
             return 0
         allowed = self.quota.allowed(template.pod_set, count, first)
-        self.tight |= allowed < count
+        if allowed < count:
+            self.tight = True
+            self.over_quota.add((template.pod_set.namespace, template.pod_set.title))
         return allowed
 
     def create(self, template: Template, count: int) -> int:
@@ -73,7 +77,7 @@ class Trial:
         put_aside = not self._provisioned and self._needs_claims_first(pod_set, first)
         self._awaits_volumes |= put_aside
         scheduled = self._scheduler.schedule(pod_set, 0 if put_aside else count, placed=first, among=among)
-        if len(scheduled.positions) < count:
+        if len(scheduled.positions) < count and not put_aside:
             self.refused[pod_set.namespace, pod_set.title] = None
         self._placed[pod_set.namespace, pod_set.title] += len(scheduled.positions)
         self.work += 8 + len(scheduled.positions) + len(scheduled.victims)
@@ -132,6 +136,15 @@ class Trial:
             moves = self._scheduler.schedule_waiting(priority)
             self.overtaken_by += moves.overtaken_by
             self._evicted(moves.victims)
+
+    @contextmanager
+    def ahead_of_successors(self, priority: int) -> Iterator[None]:
+        """Those of this priority that replace victims wait meanwhile, as they have joined the queue last."""
+        if successors := [pod for pod in self.state.waiting if pod.node and pod.spec.priority == priority]:
+            self.state.dequeue(successors)
+        yield
+        if successors:
+            self.state.enqueue(successors)
 
     def provision(self) -> bool:
         """The manifest's claims get their volumes. False if no pod waits for that."""
