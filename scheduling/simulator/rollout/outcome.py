@@ -118,7 +118,8 @@ class Outcome:
     def _retry_pending(self, rollouts: list[Rollout]) -> None:
         """The scheduler hands out freed room by priority and age, before any controller has made another pod."""
         trial, by_name = self.trial, {each.key: each for each in rollouts}
-        waiting, trial.refused, trial.creating = [by_name[key] for key in trial.refused], {}, False
+        waiting = [by_name[key] for key in trial.refused if key in by_name]
+        trial.refused, trial.creating = {}, False
         if not trial.chance.pick(_BACKING_OFF):
             waiting = trial.chance.shuffled(waiting)
         for each in sorted(waiting, key=lambda each: -each.pod_set.spec.priority):

@@ -10,7 +10,7 @@ from scheduling.simulator.rollout.chance import Chance
 # Times are counted in a controller's requests to the API server. They follow what real control planes showed.
 _APPLY = 7.0  # From one workload of the file to the next.
 _FIRST_POD = {"Pod": 0.0, "StatefulSet": 3.0, "DaemonSet": 3.0}  # The last two need a ControllerRevision first.
-_REACTION = 1.5  # Of any other controller, and of all once a pod has started or ended.
+_REACTION = 2.0  # Of any other controller, and of all once a pod has started or ended.
 _BACKOFF = 100.0
 _RESIZING = 2.5  # For a Deployment to scale a ReplicaSet, and for that to notice.
 

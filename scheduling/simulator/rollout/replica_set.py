@@ -14,6 +14,7 @@ from scheduling.simulator.rollout.trial import Trial
 from scheduling.simulator.scheduler import Victim
 
 _STARTING, _NOT_READY, _READY = range(3)
+_BY_RULE = 3  # In all but one of so many usual trials. The real rule also needs the clock, and times that we lack.
 
 
 class _Bound(NamedTuple):
@@ -81,8 +82,8 @@ class ReplicaSet:
         ready = max(0, len(self._placed) - self.starting)
         pods = [_Bound(self._health(pod), at, pod) for pod, at in zip(self._bound, self.positions, strict=False)]
         pods += [_Bound(_READY if number < ready else _STARTING, at) for number, at in enumerate(self._placed)]
-        if surplus < len(pods):  # Equals go by age, but in such coarse steps that it comes down to chance.
-            pods = sorted(self._trial.chance.shuffled(pods), key=lambda each: (each.health, -crowd[each.position]))
+        if surplus < len(pods):
+            pods = sorted(self._among_equals(pods), key=lambda each: (each.health, -crowd[each.position]))
         self._bound = [each.pod for each in pods[surplus:] if each.pod]
         placed = [each for each in reversed(pods[surplus:]) if each.pod is None]
         self._placed = [each.position for each in placed]
@@ -107,6 +108,13 @@ class ReplicaSet:
 
     def stop(self, hang: str = "") -> Stop:
         return Stop(self.template, self._next_index, self.pending, self.wanted - self.size, hang=hang)
+
+    def _among_equals(self, pods: list[_Bound]) -> list[_Bound]:
+        """They go by age in very coarse steps, and then by uid. Those of one second mostly go by name."""
+        if not (self._trial.usual and self._trial.chance.pick(_BY_RULE)):
+            return self._trial.chance.shuffled(pods)
+        by_uid = len({pod.created for pod in self._bound}) > 1
+        return sorted(pods, key=lambda each: (each.pod.uid if by_uid else each.pod.name) if each.pod else "")
 
     def _health(self, pod: Pod) -> int:
         return _READY if pod.name not in self._not_ready else _STARTING if pod.startup else _NOT_READY

@@ -43,6 +43,7 @@ class Trial:
         self._placed: Counter[tuple[str, str]] = Counter()
         self._let_through: Counter[int] = Counter()  # By the id of a refused template's pod set.
         self._stuck: set[tuple[str, str]] = set()
+        self._failed: dict[tuple[object, ...], Scheduled] = {}  # Until a node changes, the answer stays the same.
         self._provisioned = not usual
         self._awaits_volumes = False
 
@@ -76,9 +77,14 @@ class Trial:
     def schedule(self, pod_set: PodSet, count: int, first: int = 0, among: NodeSet | None = None) -> Scheduled:
         put_aside = not self._provisioned and self._needs_claims_first(pod_set, first)
         self._awaits_volumes |= put_aside
-        scheduled = self._scheduler.schedule(pod_set, 0 if put_aside else count, placed=first, among=among)
+        attempt = id(pod_set), first, among, len(self.state.free.history)
+        scheduled = self._failed.get(attempt) or self._scheduler.schedule(
+            pod_set, 0 if put_aside else count, placed=first, among=among
+        )
         if len(scheduled.positions) < count and not put_aside:
             self.refused[pod_set.namespace, pod_set.title] = None
+            if not (scheduled.positions or scheduled.victims or scheduled.overtaken_by or self.state.waiting):
+                self._failed[attempt] = scheduled
         self._placed[pod_set.namespace, pod_set.title] += len(scheduled.positions)
         self.work += 8 + len(scheduled.positions) + len(scheduled.victims)
         self.tight |= len(scheduled.positions) < count or not scheduled.cycle.passing

@@ -36,23 +36,37 @@ def merged(pairs: Iterable[tuple[N, NodeSet]]) -> Levels[N]:
     levels: Levels[N] = {}
     for value, nodes in pairs:
         if nodes:
-            levels[value] = levels.get(value, 0) | nodes
+            levels[value] = levels[value] | nodes if value in levels else nodes
     return levels
 
 
 def added(one: Levels[N], other: Levels[N]) -> Levels[N]:
     """For the nodes that both have."""
-    return merged([(a + b, these & those) for a, these in one.items() for b, those in other.items()])
+    levels: Levels[N] = {}
+    for a, these in one.items():
+        for b, those in other.items():
+            if both := these & those:
+                levels[a + b] = levels[a + b] | both if a + b in levels else both
+    return levels
 
 
 def raised(levels: Levels[int], nodes: NodeSet, amount: int) -> Levels[int]:
-    return added(levels, {amount: nodes, 0: ~nodes}) if amount else levels
+    result = levels.copy()
+    moving = [(value, both) for value, those in levels.items() if (both := those & nodes)]
+    for value, both in moving:
+        result[value] ^= both
+        result[value + amount] = result.get(value + amount, 0) | both
+    for value, _ in moving:
+        if not result[value]:
+            del result[value]
+    return result
 
 
 def normalized(levels: Levels[int], passing: NodeSet, scale: Callable[[int, int, int], int]) -> Levels[int]:
     """`scale` gets a value, and the lowest and the highest of the nodes that pass."""
-    present = {value: nodes & passing for value, nodes in levels.items() if nodes & passing}
-    lowest, highest = min(present, default=0), max(present, default=0)
+    if not (present := {value: both for value, nodes in levels.items() if (both := nodes & passing)}):
+        return {}
+    lowest, highest = min(present), max(present)
     return merged([(scale(value, lowest, highest), nodes) for value, nodes in present.items()])
 
 

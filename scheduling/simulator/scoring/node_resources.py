@@ -53,18 +53,22 @@ class NodeResources:
 
     def _score(self, position: int, requests: _Pair, assumed: _Pair, unbound: int) -> int:
         state = self._state
-        on_node = [self._assumed_on(position), *map(self._assumed_for, state.pods.replicas_on(position))]
-        on_node.append((assumed[0] * (unbound + 1), assumed[1] * (unbound + 1)))
-        sizes, frees = _pair(state.nodes[position].allocatable), _pair(state.free[position])
-        left, shares = [], []
-        for size, free, request, extra in zip(
-            sizes, frees, requests, map(sum, zip(*on_node, strict=True)), strict=True
+        more_cpu, more_memory = self._assumed_on(position)
+        for replica in state.pods.replicas_on(position):
+            cpu, memory = self._assumed_for(replica)
+            more_cpu, more_memory = more_cpu + cpu, more_memory + memory
+        sizes, free = state.nodes[position].allocatable, state.free[position]
+        left, shares = 0, []
+        for name, request, extra in (
+            ("cpu", requests[0], more_cpu + assumed[0] * (unbound + 1)),
+            ("memory", requests[1], more_memory + assumed[1] * (unbound + 1)),
         ):
-            if size:
-                left.append(max(0, free - request - extra) * MAX_SCORE // size)
-                shares.append(min(1, (size - free + request) / size))
-        least_allocated = sum(left) // len(left) if left else 0
-        if not any(requests) and self._skips_best_effort:
+            if size := sizes.get(name):
+                rest = free.get(name, 0) - request
+                left += (rest - extra) * MAX_SCORE // size if rest > extra else 0
+                shares.append((size - rest) / size if rest > 0 else 1)
+        least_allocated = left // (len(shares) or 1)
+        if self._skips_best_effort and not any(requests):
             return least_allocated
         return least_allocated + int((1 - (abs((shares[0] - shares[1]) / 2) if len(shares) == 2 else 0)) * MAX_SCORE)
 

@@ -36,7 +36,8 @@ class PodTopologySpread(Scorer):
         for each in self._counts:
             crowding = added(crowding, each.crowding(scored))
         rounded = merged([(floor(value + 0.5), nodes) for value, nodes in crowding.items()])
-        return merged([*normalized(rounded, scored, _reversed).items(), (0, passing & ~scored)])
+        scores = normalized(rounded, scored, _reversed)
+        return scores if scored == passing else merged([*scores.items(), (0, passing & ~scored)])
 
     def reserve(self, position: int) -> None:
         for each in self._counts:
@@ -59,17 +60,19 @@ class _Counts:
 
     def add(self, position: int) -> None:
         if self._counts_replicas:
-            self._levels = raised(self._levels, self._nodes.sharing_domain(self._key, [position]), 1)
+            value = self._nodes[position].labels.get(self._key)
+            self._levels = raised(self._levels, 0 if value is None else self._nodes.domains(self._key)[value], 1)
 
     def crowding(self, scored: NodeSet) -> Levels[float]:
+        """For at least these nodes."""
         unlabelled = scored & ~self._labelled
         if self._key == HOSTNAME:
             size = scored.bit_count()
         else:  # The nodes without the label count as one more domain.
             size = sum([1 for nodes in self._nodes.domains(self._key).values() if nodes & scored]) + bool(unlabelled)
         weight = log(size + 2)
-        counted = [(pods * weight + (self._max_skew - 1), nodes & scored) for pods, nodes in self._levels.items()]
-        return merged([*counted, (0.0, unlabelled)])
+        counted = {pods * weight + (self._max_skew - 1): nodes for pods, nodes in self._levels.items()}
+        return merged([*counted.items(), (0.0, unlabelled)]) if unlabelled else counted
 
 
 def _default_constraints(pod_set: PodSet) -> list[SpreadConstraint]:
