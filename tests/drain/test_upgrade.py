@@ -1,8 +1,9 @@
 import pytest
 
+from scheduling.kinds.pod import Owner
 from tests.drain.builders import app, ask, budget, disk, outcome, using
 from tests.drain.test_drain import NODES, YES
-from tests.fit.builders import HOST, ZONE, apart, node, term
+from tests.fit.builders import HOST, ZONE, apart, cpu, node, pod, term
 
 FULL = app("web", "a b c", "3")
 ONE_AT_A_TIME = budget(max_unavailable=1)
@@ -39,6 +40,12 @@ def test_upgrade(objects, surge, expected, step):
     assert answer.stuck_node == ("abc"[step - 1] if step else "")
     if answer.survives:
         assert sum(row.after["cpu"] for row in answer.nodes) == sum(row.before["cpu"] for row in answer.nodes)
+
+
+@pytest.mark.parametrize(("owner", "expected"), [("web", YES), ("other", (False, "web:1:resources", ""))])
+def test_a_pending_pod_that_takes_the_room_makes_up_only_for_its_sibling(owner, expected):
+    pending = pod("late", app=owner, fields={"owner": Owner(kind="ReplicaSet", name=owner)}, **cpu("3"))
+    assert outcome(ask([NODES, FULL, pending], surge=1)) == expected
 
 
 def test_an_upgrade_says_where_it_sticks_and_who_waits():

@@ -1,7 +1,7 @@
 """One way in which the controllers and the scheduler can replace the pods that leave their nodes."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -70,6 +70,8 @@ class Trial:
         self._pending: Counter[Successor] = Counter()  # How many of those that wait exist.
         self._started: Counter[Successor] = Counter()
         self._failures: Counter[PodKey] = Counter()  # By Job.
+        self._were_pending = {(pod.namespace, pod.name) for pod in state.waiting}
+        self._latecomers: set[Replica] = set()  # Those of them that got a node.
         self._refused: set[Successor] = set()  # Until a node gains room.
         self._ready_before: dict[PodKey, int] = {}  # By StatefulSet: no pod before this ordinal is down.
 
@@ -301,6 +303,8 @@ class Trial:
                     self._make_again([replica])
         for pod in moves.overtaken_by:
             replica = self.replica(pod)
+            if (pod.namespace, pod.name) in self._were_pending:
+                self._latecomers.add(replica)
             replica.pod, replica.judged = pod, False
             self.set_ready(replica, True)
 
@@ -312,8 +316,17 @@ class Trial:
             self.set_ready(each, True)
 
     def unplaced(self) -> list[Replica]:
-        waiting = (replica for replicas in self.waiting.values() for replica in replicas)
-        return [each for each in (*waiting, *(replica for replica, _ in self.stopped)) if each.judged]
+        return [*self.left_waiting(), *(replica for replica, _ in self.stopped if replica.judged)]
+
+    def left_waiting(self) -> Iterator[Replica]:
+        """A pending pod that got a node makes up for a sibling that did not, since as many run as before."""
+        running = (each.pod for each in self._latecomers if each.ready or each.position is not None)
+        spare = Counter((pod.namespace, pod.owner) for pod in running if pod.owner and pod.owner.kind != "StatefulSet")
+        for each in (replica for replicas in self.waiting.values() for replica in replicas if replica.judged):
+            if spare and spare[key := (each.pod.namespace, each.pod.owner)]:
+                spare[key] -= 1
+            else:
+                yield each
 
     @property
     def fails(self) -> bool:

@@ -1,5 +1,6 @@
 """Plays a scenario in the orders that can really occur, and judges it by all of them."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -165,10 +166,10 @@ def _shortages(scenario: Scenario, trial: Trial) -> list[Shortage]:
         key = successor.pod.namespace, successor.pod_set.title, refusal and refusal.cause, pinned, secondary
         found.setdefault(key, Shortage(successor, refusal, pinned, secondary)).pods += pods
 
-    for successor in sorted(trial.waiting, key=lambda each: each.ordinal):
-        if pods := sum(each.judged for each in trial.waiting[successor]):
-            refusal = None if trial.has_pending(successor) else trial.why_not_made(successor)
-            add(successor, refusal, trial.waits_for_others(successor), pods)
+    waiting = Counter(each.successor for each in trial.left_waiting())
+    for successor in sorted(waiting, key=lambda each: each.ordinal):
+        refusal = None if trial.has_pending(successor) else trial.why_not_made(successor)
+        add(successor, refusal, trial.waits_for_others(successor), waiting[successor])
     for replica, refusal in trial.stopped:
         if replica.judged:
             add(replica.successor, refusal, False, 1)
