@@ -85,6 +85,7 @@ services:
         target: /kubeconfigs
         read_only: true
         bind: {create_host_path: false}
+    env_file: [{path: channels.env, required: false}]  # The SCHEDWATCH_CHANNEL_* variables.
     environment:
       <<: *settings
       KUBECONFIG: /kubeconfigs

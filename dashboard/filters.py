@@ -173,8 +173,8 @@ class ListFilter(filters.FilterSet):
 
     q = filters.CharFilter(method="search", label="Search", max_length=300)
     cluster = filters.CharFilter(field_name="cluster__name", label="Cluster")
-    group = GroupFilter()
-    label = LabelFilter()
+    group: filters.Filter | None = GroupFilter()
+    label: filters.Filter | None = LabelFilter()
 
     @classmethod
     def parameters(cls) -> dict[str, bool]:
@@ -207,10 +207,8 @@ class ClusterFilter(ListFilter):
         fields = ("name", "taint_mode", "cleanup_mode")
 
     def by_awaited_modes(self, rows: QuerySet[Any], name: str, wanted: bool) -> QuerySet[Any]:
-        policy, grouped = (
-            Policy.current(),
-            Cluster.objects.exclude(group="").only("group", "mode_sources", *MODE_FIELDS),
-        )
+        policy = Policy.current()
+        grouped = Cluster.objects.exclude(group="").only("group", "mode_sources", *MODE_FIELDS)
         waiting = Q(pk__in=[each.pk for each in grouped if each.awaited_modes(policy)])
         return rows.filter(waiting if wanted else ~waiting)
 

@@ -19,6 +19,7 @@ COMMANDS = {
     "fit": "Say which clusters would take a workload",
     "what-if": "Simulate a drain, an upgrade, or the loss of nodes or of a cluster",
     "check": "Show what we may do in each cluster, and how to grant the rest",
+    "policy": "Export the policy as a file, compare a file with it, or apply one",
     "token": "Print a new API token for a user",
     "signin-link": "Print a link that signs someone in once",
     "untaint": "Stop tainting and remove every taint of ours",

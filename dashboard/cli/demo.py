@@ -2,20 +2,35 @@
 
 import os
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from dashboard.cli import UsageError
 from dashboard.folders import data_dir
 from scheduling.kube.config.kubeconfig import Catalog
 
-POLICY = {
-    "poll_seconds": 2,
-    "taint_after_seconds": 10,
-    "untaint_after_seconds": 8,
-    "cleanup_after_seconds": 15,
-    "stalled_after_seconds": 15,
-}
+POLICY = b"""
+defaults:
+  poll_seconds: 2
+  taint_after_seconds: 15
+  untaint_after_seconds: 8
+  cleanup_after_seconds: 15
+  stalled_after_seconds: 15
+  paused: false
+groups:
+- name: prod
+  match: {labels: {env: prod}}
+  policy: {taint_after_seconds: 10}
+  modes: {taint_mode: enforce, cleanup_mode: enforce}
+- name: research
+  match: {labels: {env: research}}
+  policy: {waiting_after_seconds: 3600}
+  modes: {taint_mode: enforce, cleanup_mode: manual}
+- name: hubs
+  match: {names: [central]}
+windows:
+- {name: hub-patching, group: hubs, cron: "0 2 * * SAT", timezone: Europe/Berlin, minutes: 120, overrides: [silence]}
+"""
 
 
 def use_own_folder() -> None:
@@ -35,7 +50,7 @@ def fleet() -> Iterator[Catalog]:
     print("Starting the demo fleet: a hub and three members, each a real Kubernetes control plane.", flush=True)
     try:
         with DemoFleet(data_dir()) as demo:
-            _reset_cluster_data(demo.planes)
+            _reset_cluster_data()
             yield Catalog([str(demo.kubeconfig)])
     except LabError as error:
         raise UsageError(str(error)) from error
@@ -51,13 +66,11 @@ def how_to_reach(catalog: Catalog) -> str:
     )
 
 
-def _reset_cluster_data(names: Iterable[str]) -> None:
+def _reset_cluster_data() -> None:
     """Delete the last run's data, since each run has new clusters. Users and their tokens stay."""
-    from scheduling.models import Cluster, Event, Mode, Override, Policy
+    from dashboard.services.policy_file.applying import store_policy
+    from scheduling.models import SYSTEM_ACTOR, Cluster, Event, Override, Policy
 
-    for model in (Event, Override, Cluster):
+    for model in (Event, Override, Cluster, Policy):
         model.objects.all().delete()
-    Policy(pk=1, **POLICY).save()
-    Cluster.objects.bulk_create(
-        Cluster(name=name, taint_mode=Mode.ENFORCE, cleanup_mode=Mode.ENFORCE) for name in names
-    )
+    store_policy(POLICY, actor=SYSTEM_ACTOR, reason="The demo has started.")

@@ -21,6 +21,11 @@ from dashboard.demo.scenes import Loop
 
 HUB = "central"
 TICK_SECONDS = 0.5
+LABELS = {
+    EU_WEST.name: {"env": "prod", "region": "eu"},
+    US_EAST.name: {"env": "prod", "region": "us"},
+    GPU_LAB.name: {"env": "research", "region": "eu"},
+}
 
 
 class DemoFleet:
@@ -72,7 +77,8 @@ class DemoFleet:
         for member in MEMBERS:
             # Someone else's taint, which Schedwatch shows and leaves alone.
             taints = [{"key": "dedicated", "value": "gpu", "effect": "NoSchedule"}] if member is GPU_LAB else []
-            hub.api.create(m.member("karmada", member.name, server=self.planes[member.name].url, taints=taints))
+            server, labels = self.planes[member.name].url, LABELS[member.name]
+            hub.api.create(m.member("karmada", member.name, server=server, labels=labels, taints=taints))
 
     def _set_up(self, member: DemoMember) -> None:
         plane = self.planes[member.name]

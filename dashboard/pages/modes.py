@@ -47,8 +47,9 @@ class ModesForm(OptionalReasonForm):
         super().__init__(data)
         for name, meanings in MODE_MEANINGS.items():
             present = {getattr(cluster, name) for cluster in clusters}
-            # Where the clusters differ, no mode is picked, and each keeps its own.
-            initial = present.pop() if len(present) == 1 else None
+            # Where the clusters differ, or one waits for a decision, no mode is picked, and each keeps its own.
+            undecided = any(name in cluster.awaited_modes(policy) for cluster in clusters)
+            initial = present.pop() if len(present) == 1 and not undecided else None
             choices: list[tuple[str, str]] = list(meanings.items())
             if following := describe_following(clusters, name, policy):
                 choices.append((settings.FOLLOW_GROUP, following))
@@ -62,7 +63,11 @@ class ModesForm(OptionalReasonForm):
 
 def change_modes(request: HttpRequest) -> HttpResponse:
     ids = set(request.GET.getlist("id"))
-    clusters = [cluster for cluster in Cluster.objects.only("name", "group", *MODE_MEANINGS) if str(cluster.pk) in ids]
+    clusters = [
+        cluster
+        for cluster in Cluster.objects.only("name", "group", "mode_sources", *MODE_MEANINGS)
+        if str(cluster.pk) in ids
+    ]
     if len(clusters) < len(ids):
         return bad_link(request, "id must name clusters that exist.")
     if not clusters:
@@ -70,7 +75,8 @@ def change_modes(request: HttpRequest) -> HttpResponse:
             request, "No cluster is ticked", [OutcomeLine(Outcome.SKIPPED, "Tick the clusters to change first.")]
         )
 
-    form = ModesForm(posted(request), clusters, console_of(request).policy)
+    policy = console_of(request).policy
+    form = ModesForm(posted(request), clusters, policy)
 
     def act(actor: str, reason: str, **modes: str) -> str:
         if not any(modes.values()):
@@ -80,10 +86,14 @@ def change_modes(request: HttpRequest) -> HttpResponse:
         return f"{url('saved' if saved else 'unchanged')}?{request.GET.urlencode()}"
 
     many = len(clusters) > 1
+    preview = list(mode_warnings(clusters))
+    if waiting := [each.name for each in clusters if each.awaited_modes(policy)]:
+        preview.append(
+            f"The policy gives {first_few(waiting)} modes that allow more. Choose group to confirm them. "
+            "Any other choice becomes the cluster's own mode."
+        )
     title = f"Modes of {pluralize(len(clusters), 'cluster') if many else clusters[0]}"
-    confirmation = Confirmation(
-        title, "Save modes", list(mode_warnings(clusters)), first_few(map(str, clusters), 8) if many else ""
-    )
+    confirmation = Confirmation(title, "Save modes", preview, first_few(map(str, clusters), 8) if many else "")
     return confirm(request, confirmation, form, act)
 
 

@@ -35,7 +35,7 @@ CHARACTERS_PER_VALUE = 32  # A long text counts as several values, or aliases co
 # Most of a chart's bytes are in these, and only their syntax is checked.
 _NEVER_READ = ("CustomResourceDefinition", "ConfigMap", "Secret", "ClusterRole", "Role")
 _IDENTITY = ("apiVersion", "kind", "metadata")
-_HARD_TO_SEE = {
+HARD_TO_SEE = {
     b"\t": "a tab",
     "\u00a0".encode(): "a no-break space",
     b"```": "a Markdown fence",
@@ -284,7 +284,7 @@ class Parser:
         began = error.context_mark and f" ({error.context} from line {self._first_line + error.context_mark.line})"
         # What is hard to see, or comes along when text is copied from a web page.
         near = b"".join(islice(BytesIO(data), max(0, mark.line - 1), mark.line + 1))
-        hint = "".join(f" There is {name} here." for text, name in _HARD_TO_SEE.items() if text in near)
+        hint = "".join(f" There is {name} here." for text, name in HARD_TO_SEE.items() if text in near)
         if not hint and "<document start>" in str(error.problem):
             hint = " Put a line with `---` between objects."
         return self._error(mark, f"this is not valid YAML or JSON: {error.problem}{began or ''}.{hint}")

@@ -15,6 +15,7 @@ from scheduling.models import Cluster, Member, Mode, Policy
 from scheduling.polling.identity import absorb
 from scheduling.polling.status import VERDICT_FIELDS, apply_verdict
 from scheduling.rules.findings.base import Finding
+from scheduling.rules.groups import group_of
 from scheduling.rules.matching import (
     KnownCluster,
     KnownMember,
@@ -60,7 +61,10 @@ def _judge_contextless(hub: Cluster, members: list[Member], policy: Policy, now:
     for each in (*(members if hub.members_read_at else ()), *elsewhere.exclude(hub=hub).select_related("hub")):
         reports[each.cluster_id].append(HubReport(each.hub.name, each.condition, each.message))
     unread = HubReport(hub.name, "", f"Its hub {hub} cannot be read.")
+    labels = {each.cluster_id: each.labels for each in members}
     for pk, cluster in clusters.items():
+        if cluster.is_new:  # Its group is stored only after this poll, and must count for its first verdict too.
+            cluster.group = group_of(policy.groups.values(), [cluster.name], labels[pk]).name
         apply_verdict(cluster, judge_by_hub(*reports[pk] or [unread]), policy, now)
         if reports[pk] and not cluster.server:  # The figures from a context that was removed must age.
             cluster.observed_at = now

@@ -29,6 +29,8 @@ WRITES = {
     ("PATCH", "members/{id}/"): ("admin", {"chosen_effect": "NoExecute"}, 200),
     ("POST", "members/{id}/untaint/"): ("admin", {"reason": "It has recovered."}, 201),
     ("PATCH", "policy/"): ("operator", {"paused": True}, 200),
+    ("POST", "policy/diff/"): ("viewer", {"file": "groups: [{name: all}]"}, 200),
+    ("POST", "policy/apply/"): ("admin", {"file": "groups: [{name: all}]"}, 200),
     ("POST", "fit/"): ("viewer", {"cpu": "1"}, 200),
     ("POST", "what-if/"): ("viewer", {"cluster": "east", "drain": "pool=web"}, 200),
     ("POST", "users/"): ("admin", {"username": "on-call"}, 201),
@@ -49,6 +51,8 @@ def expected(method, route):
     only_posted = route in (
         "fit/",
         "what-if/",
+        "policy/diff/",
+        "policy/apply/",
         "alerts/test/",
         "clusters/modes/",
         "clusters/{id}/recalculate/",

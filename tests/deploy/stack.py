@@ -185,6 +185,7 @@ class Stack(ExitStack):
             mounts[path] = self.folder / "tmpfs" / name / f"{replica}{path}"
             mounts[path].mkdir(parents=True, exist_ok=True)
         variables = {key: mounts.get(value, value) for key, value in variables.items()} | {"PATH": self._path}
+        command = [mounts.get(word, word) for word in command]
         return ["env", "-i", *map(self._placed, (*(f"{key}={value}" for key, value in variables.items()), *command))]
 
     def _placed(self, word):

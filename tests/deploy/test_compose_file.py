@@ -67,6 +67,7 @@ def test_our_services_are_confined(folder):
 
 
 def test_every_documented_setting_can_be_set(folder):
+    (folder / "channels.env").write_text("SCHEDWATCH_CHANNEL_NAME='json://pager.example'\n")
     documented = set(re.findall(r"^\| `(SCHEDWATCH_\w+)`", (ROOT / "docs/settings.md").read_text(), re.MULTILINE))
     passed = {name for service in stack.services(folder).values() for name in service["environment"]}
     assert documented - passed - stack.image()[1].keys() == set()

@@ -40,8 +40,8 @@ def template(values):
     return [program("helm"), "template", "schedwatch", CHART, "-n", "schedwatch", *(f"--set={each}" for each in values)]
 
 
-def rendered(values):
-    return [document for document in yaml.safe_load_all(run(*template(values))) if document]
+def rendered(values, *options):
+    return [document for document in yaml.safe_load_all(run(*template(values), *options)) if document]
 
 
 def pods(documents):
@@ -199,7 +199,7 @@ def test_a_real_api_server_admits_all_of_it_as_restricted(lab, strict_plane, tmp
         options = {"input": yaml.safe_dump_all(documents), "capture_output": True, "text": True, "env": env}
         return subprocess.run([*command, "--warnings-as-errors", "-n", "schedwatch", "-f", "-"], **options)
 
-    for values in (LEAST, EVERYTHING):
+    for values in (LEAST, [*EVERYTHING, "policy=groups: [],channels={pager}"]):
         documents = rendered(values)
         # The level is enforced only on pods.
         documents += [

@@ -5,7 +5,7 @@ from django.urls import reverse
 
 from dashboard.pages.context import console_of
 from dashboard.pages.fit import answers_context
-from scheduling.models import Cluster, Survival, Worker
+from scheduling.models import Cluster, Policy, Survival, Worker
 from scheduling.simulator.queries.fleet_fit import FleetFit
 from scheduling.simulator.results import Cause, ClusterFit, Diagnosis, Fit, NearMiss, WorkloadFit
 from scheduling.simulator.what_if.results import WhatIf
@@ -19,9 +19,11 @@ HOSTILE = "\"'><marquee onx=1>{{7*7}}&"
 def test_text_from_clusters_and_people_stays_text_on_every_page(admin):
     cluster = seed.fleet(text=HOSTILE)
     hold = seed.override(cluster, "untaint", text=HOSTILE)
-    Cluster.objects.update(notice=HOSTILE, unread={HOSTILE: HOSTILE})
+    Cluster.objects.update(notice=HOSTILE, unread={HOSTILE: HOSTILE}, labels={HOSTILE: HOSTILE}, group="prod")
+    Policy(pk=1, stored_groups=[{"name": "prod", "match": {"names": [HOSTILE]}}]).save()
     Worker.objects.create(name="worker", expires_at=hold.expires_at, problems=[HOSTILE])
     urls = addresses(cluster)
+    assert admin.get(urls.pop("export_policy"))["Content-Type"].startswith("application/yaml")
     searches = [f"{urls[name]}?q=%22><marquee>&name=%22><marquee>&sort=<marquee>" for name in LISTS]
     for url in (*urls.values(), *searches, f"{urls['cluster']}?group=pool", reverse("cluster", args=[cluster.pk - 1])):
         response = admin.get(url)

@@ -146,7 +146,7 @@ def test_every_page_fits_a_phone_and_breaks_no_policy(page, visit):
     urls = addresses(seed.fleet(clusters=2, rows=3, text="-" + "x" * 60))
     page.set_viewport_size({"width": 360, "height": 740})
     too_wide = []
-    for name in urls.keys() - {"pulse", "elsewhere"}:
+    for name in urls.keys() - {"pulse", "elsewhere", "export_policy"}:
         visit(urls[name])
         if page.evaluate("document.documentElement.scrollWidth") > 360:
             too_wide.append(name)

@@ -16,10 +16,10 @@ NEEDS = {
     **dict.fromkeys(("override", "end_override", "delete", "recalculate", "pause", "resume"), "operator"),
     **dict.fromkeys(("test_alert", "dismiss"), "operator"),
     **dict.fromkeys(("change_policy", "change_modes", "change_link", "lift_taint", "forget"), "admin"),
-    "change_labels": "admin",
+    **dict.fromkeys(("change_labels", "edit_policy"), "admin"),
 }
 FORM = {"reason": "Testing", "minutes": 60, "taint_mode": "enforce", "chosen_effect": "NoExecute", "loss": "gpus"}
-FORM |= {"own_labels": "env=prod"}
+FORM |= {"own_labels": "env=prod", "file": "groups: [{name: all}]", "apply": "true"}
 
 
 def may(role, name):

@@ -1,5 +1,5 @@
 from datetime import datetime
-from typing import Any
+from typing import Any, cast
 
 from django.db.models import F, QuerySet
 from drf_spectacular.utils import extend_schema, extend_schema_field
@@ -177,7 +177,8 @@ class ClusterViewSet(Resource):
         """Change the cluster's modes, or its own labels."""
         cluster = self.get_object()
         body = self.read_body(cluster)
-        if is_sent_back(self.get_serializer(cluster), request.data):  # It must not turn its group's modes into its own.
+        if is_sent_back(self.get_serializer(cluster), cast(dict[str, Any], request.data)):
+            # Modes that it only repeats must not become the cluster's own.
             body = {name: value for name, value in body.items() if value != getattr(cluster, name, None)}
         if "own_labels" in body:
             change_labels(cluster, body.pop("own_labels"), actor=self.actor, reason=body.get("reason", ""))

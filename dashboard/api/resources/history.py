@@ -47,6 +47,16 @@ class EventSerializer(serializers.ModelSerializer[Event]):
         )
 
 
+class EventDetailSerializer(EventSerializer):
+    diff = serializers.CharField(
+        source="policy_diff.text", read_only=True, allow_null=True, help_text="Of a policy file that was applied."
+    )
+
+    class Meta:
+        model = Event
+        fields = read_only_fields = (*EventSerializer.Meta.fields, "diff")
+
+
 class EventResource(Resource):
     newest_first = True
 
@@ -64,6 +74,7 @@ class HistoryViewSet(EventResource):
     """Every action, change of state and change of a setting, newest first. Nobody can edit it."""
 
     serializer_class = EventSerializer
+    detail_serializer_class = EventDetailSerializer
     filterset_class = filters.EventFilter
     queryset = filters.events()
 

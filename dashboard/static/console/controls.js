@@ -82,7 +82,10 @@
   addEventListener("pageshow", () => setTimeout(() => document.querySelector("form.filters")?.reset()));
   on("change", "form.filters select", (select) => select.form.requestSubmit());
   on("formdata", "form.filters", (_, { formData }) => {
-    for (const [name, value] of [...formData]) if (!value) formData.delete(name);
+    // A filter may be repeated, and only its blank values must go.
+    const entries = [...formData];
+    for (const [name] of entries) formData.delete(name);
+    for (const [name, value] of entries) if (value) formData.append(name, value);
   });
   on("click", "[data-copy]", async (button) => {
     const block = button.parentElement.querySelector("pre");

@@ -9,6 +9,11 @@ existingSecret: schedwatch
 # Where people open Schedwatch, such as https://schedwatch.example.com. Without it, use `kubectl port-forward`.
 publicUrl: ""
 
+# The text of a policy file, which is applied at each install and upgrade: --set-file policy=policy.yaml
+policy: ""
+# The channels that its routes name. For `pager`, the Secret needs SCHEDWATCH_CHANNEL_PAGER.
+channels: []
+
 ingress:
   enabled: false  # For the host of publicUrl.
   className: ""

@@ -48,10 +48,15 @@ volumes:
 {{- define "schedwatch.container" -}}
 {{- $values := (first .).Values -}}
 {{- $role := last . -}}
-{{- $own := get $values $role | default dict -}}
-{{- $optional := dict
-  "web" (list "SCHEDWATCH_OIDC_CLIENT_SECRET")
-  "worker" (list "SCHEDWATCH_ALERT_URLS" "SCHEDWATCH_NOTICE_URLS") -}}
+{{- $own := get (pick $values "web" "worker" "beat") $role | default dict -}}
+{{- $usual := list "SCHEDWATCH_ALERT_URLS" "SCHEDWATCH_NOTICE_URLS" -}}
+{{- $optional := dict "web" (list "SCHEDWATCH_OIDC_CLIENT_SECRET") "worker" $usual "policy" $usual -}}
+{{- $required := list "SCHEDWATCH_DATABASE_URL" "SCHEDWATCH_REDIS_URL" "SCHEDWATCH_SECRET_KEY" -}}
+{{- if has $role (list "worker" "policy") -}}
+{{- range $values.channels -}}
+{{- $required = append $required (print "SCHEDWATCH_CHANNEL_" (upper . | replace "-" "_")) -}}
+{{- end -}}
+{{- end -}}
 name: {{ $role }}
 image: {{ required "Set image to the one that you built from the Dockerfile and pushed" $values.image | quote }}
 resources: {{ $own.resources | default $values.beat.resources | toJson }}
@@ -64,7 +69,7 @@ env:
   {{- if eq $role "worker" }}
   - {name: KUBECONFIG, value: "/kubeconfigs:/own-cluster"}
   {{- end }}
-  {{- range list "SCHEDWATCH_DATABASE_URL" "SCHEDWATCH_REDIS_URL" "SCHEDWATCH_SECRET_KEY" }}
+  {{- range $required }}
   - name: {{ . }}
     valueFrom:
       secretKeyRef: {name: {{ quote $values.existingSecret }}, key: {{ . }}}

@@ -1,0 +1,1 @@
+"""The policy as a file: reading one, writing one, comparing it with what is stored, and applying it."""
