@@ -31,6 +31,7 @@ rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [koord-scheduler], verbs: [get]}
   - {apiGroups: [kueue.x-k8s.io], resources: [clusterqueues, localqueues, resourceflavors, cohorts, workloads, workloadpriorityclasses], verbs: [list, watch]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [c1f6bfd2.kueue.x-k8s.io], verbs: [get]}
+  - {apiGroups: [scheduling.volcano.sh], resources: [queues, podgroups], verbs: [list, watch]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [clusternet-scheduler], verbs: [get]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [clusternet-controller-manager], verbs: [get]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [karmada-scheduler], verbs: [get]}

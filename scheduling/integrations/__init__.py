@@ -6,5 +6,6 @@ from scheduling.integrations.hubs import HUBS
 from scheduling.integrations.karpenter import KARPENTER
 from scheduling.integrations.koordinator import KOORDINATOR
 from scheduling.integrations.kueue import KUEUE
+from scheduling.integrations.volcano import VOLCANO
 
-INTEGRATIONS: tuple[Integration, ...] = (KOORDINATOR, KARPENTER, KUEUE, DRA, *HUBS)
+INTEGRATIONS: tuple[Integration, ...] = (KOORDINATOR, KARPENTER, KUEUE, VOLCANO, DRA, *HUBS)

@@ -9,14 +9,24 @@ from scheduling.kinds.pod import Pod
 from scheduling.rules.queues import Queue
 from scheduling.rules.usage import ClusterUsage
 from scheduling.simulator.admission.base import Admission
-from scheduling.simulator.podset import PodSet
+from scheduling.simulator.podset import Gang, PodSet
 from scheduling.simulator.results import PendingGroup, Workload
+
+
+@dataclass(frozen=True, slots=True)
+class WaitingGang:
+    """Its queue does not refuse it, so the simulator looks for its nodes."""
+
+    gang: Gang
+    pods: Sequence[Pod]  # Those that wait, oldest first.
+    group: PendingGroup  # What is shown if the nodes have room.
 
 
 @dataclass(frozen=True, slots=True)
 class Survey:
     queues: Sequence[Queue] = ()
     groups: Sequence[PendingGroup] = ()  # Queued or not scheduled.
+    gangs: Sequence[WaitingGang] = ()
     explained: Set[tuple[str, str]] = frozenset()  # The pods that those stand for, by namespace and name.
     admitted: Set[Workload] = frozenset()
 
@@ -38,3 +48,5 @@ class QueueSystem:
     survey: Callable[[ClusterUsage], Survey]
     # Fit calls it on every cluster, with all of a manifest's pod sets. It changes or refuses their admissions.
     admit: Callable[[Sequence[Applicant]], None] = lambda applicants: None
+    # What-if calls it for the pod that would replace one of the cluster's.
+    readmit: Callable[[Admission, Pod], None] = lambda admission, pod: None

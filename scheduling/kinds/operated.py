@@ -32,6 +32,25 @@ class _Status(Status, frozen=True):
     job_deployment_status: str = ""  # Of a RayJob.
 
 
+class _Policy(Shape, frozen=True):
+    action: str = ""
+    event: str = ""
+    events: tuple[str, ...] = ()
+
+
+class _Policies(Shape, frozen=True):
+    """Of Volcano's Job, or of one of its tasks."""
+
+    policies: tuple[_Policy, ...] | None = None
+    tasks: "tuple[_Policies, ...] | None" = None
+
+    @property
+    def end_on_a_lost_pod(self) -> bool:
+        ending = (each for each in self.policies or () if each.action in ("AbortJob", "TerminateJob", "CompleteJob"))
+        own = any({each.event, *each.events} & {"*", "PodEvicted", "PodFailed"} for each in ending)
+        return own or any(task.end_on_a_lost_pod for task in self.tasks or ())
+
+
 class OperatedSchema(Object, frozen=True):
     spec: Raw = Raw(b"{}")
     status: _Status = _Status()
@@ -83,6 +102,7 @@ def _decode(kind: str, item: OperatedSchema) -> Controller | None:
         uid=metadata.uid,
         missing=0,
         revision=templates_revision(item.spec),
+        retries=0 if msgspec.json.decode(item.spec, type=_Policies).end_on_a_lost_pod else None,
         ending=next((_ENDINGS[word] for word in words if word in _ENDINGS), ""),
     )
 

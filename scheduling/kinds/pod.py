@@ -25,6 +25,8 @@ from scheduling.kinds.common.podspec import (
 from scheduling.kinds.common.quantities import Amounts
 from scheduling.kinds.common.requests import TOTALS_SINCE, exact_requests, is_as_specified, pod_requests
 
+VOLCANO_JOB = "VolcanoJob"  # Its kind is Job, which would mix it up with the built-in one.
+
 
 class PodSchema(Object, frozen=True):
     spec: PodSpec = PodSpec()
@@ -121,10 +123,11 @@ _Resourced = TypeVar("_Resourced", PodSpec, Container)
 
 
 @lru_cache(SHARED_CACHE_SIZE)
-def _owner(references: tuple[OwnerReference, ...]) -> Owner | None:
+def controller_of(references: tuple[OwnerReference, ...]) -> Owner | None:
     for each in references:
         if each.controller:
-            return Owner(kind=intern(each.kind), name=each.name, uid=each.uid, api_version=intern(each.api_version))
+            kind = VOLCANO_JOB if each.kind == "Job" and each.api_version.startswith("batch.volcano.sh/") else each.kind
+            return Owner(kind=intern(kind), name=each.name, uid=each.uid, api_version=intern(each.api_version))
     return None
 
 
@@ -221,7 +224,7 @@ def _decode(item: PodSchema) -> Pod | None:
         created=metadata.creation_timestamp,
         node=intern(spec.node_name),
         labels=labels_of(metadata),
-        owner=_owner(metadata.owner_references),
+        owner=controller_of(metadata.owner_references),
         requests=requests,
         requests_by_totals=by_totals,
         exact_requests=exact,

@@ -115,7 +115,7 @@ class Contents:
             self._take_workload(replace(item, kind=operator.title), parsed)
         elif _is_workload(item):
             self._take_workload(item, parsed)
-        elif item.kind in _SUPPORTING and item.built_in:
+        elif _is_supporting(item):
             self._supporting_values += parsed.size
             _check_size(
                 parsed, self._supporting_values, MAX_SUPPORTING_VALUES, "namespaces, quotas, claims and the like"
@@ -208,6 +208,11 @@ def _check_size(parsed: Parsed, values: int, limit: int, what: str) -> None:
         raise parsed.excess
     if values > limit:
         raise parsed.field.error(f"the {what} have more values in all than the limit of {limit:,}.")
+
+
+def _is_supporting(item: ManifestObject) -> bool:
+    applied = APPLIED_KINDS.get(item.kind)
+    return (item.kind in _SUPPORTING and item.built_in) or (applied is not None and applied.kind.group == item.group)
 
 
 def _is_workload(item: ManifestObject) -> bool:

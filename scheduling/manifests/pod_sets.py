@@ -10,6 +10,7 @@ from scheduling.kinds.common.requests import pod_requests
 from scheduling.manifests import controllers
 from scheduling.manifests.contents import ManifestObject
 from scheduling.manifests.documents import Field, count
+from scheduling.manifests.gangs import read_gang
 from scheduling.manifests.operated import as_operated
 from scheduling.manifests.pods import bound_directly, read_spec, with_daemon_tolerations
 from scheduling.manifests.templates import read_template, template_of
@@ -89,6 +90,7 @@ def read_pod_set(item: ManifestObject, storage: BundledStorage) -> PodSet:
         requests=requests,
         spec=spec,
         template=read_template(item, template),
+        gang=read_gang(item, template, spec),
         new_claims=new_claims,
         rival_claims=storage.rivals(item.namespace, new_claims),
         notes=tuple(notes),

@@ -19,6 +19,7 @@ from scheduling.polling.queues import QueueWriter, is_interrupted, survey_queues
 from scheduling.polling.rows import Rows
 from scheduling.rules.usage import ClusterUsage
 from scheduling.simulator import results
+from scheduling.simulator.queries.gang_pending import explain_gangs
 from scheduling.simulator.queries.pending import explain_pending
 from scheduling.simulator.queries.progress import progress_of
 from scheduling.simulator.queries.stages import explain_not_created, explain_not_started, next_slow_start
@@ -65,10 +66,11 @@ def explain_stages(cluster_usage: ClusterUsage) -> ByStage | None:
 
 def _explain_unbound(cluster_usage: ClusterUsage, surveys: list[Survey]) -> list[results.PendingGroup]:
     """A queue knows better than the scheduler's model why its own pods wait."""
+    gangs = explain_gangs(cluster_usage, [gang for each in surveys for gang in each.gangs])
     if explained := {pod for each in surveys for pod in each.explained}:
         others = [pod for pod in cluster_usage.unbound if (pod.namespace, pod.name) not in explained]
         cluster_usage = dataclasses.replace(cluster_usage, unbound=others)
-    return [*explain_pending(cluster_usage), *(group for each in surveys for group in each.groups)]
+    return [*explain_pending(cluster_usage), *gangs, *(group for each in surveys for group in each.groups)]
 
 
 class _Stored(Struct, frozen=True):

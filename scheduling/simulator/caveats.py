@@ -51,7 +51,7 @@ def pod_caveats(pod_set: PodSet, known_schedulers: Container[str]) -> Iterator[C
     yield from map(Caveat, pod_set.unknown)
     if pod_set.left_out:
         yield Caveat(left_out_sentence(pod_set.left_out), voids_yes=True)
-    if spec.scheduler_name not in known_schedulers:
+    if spec.scheduler_name not in known_schedulers and not pod_set.modelled_gang:
         sentence = f"Its scheduler is {spec.scheduler_name}, whose rules we do not know; these are kube-scheduler's."
         yield Caveat(sentence, voids_yes=True, voids_no=True)
     if compares_taints(spec):

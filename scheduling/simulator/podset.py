@@ -22,6 +22,8 @@ from scheduling.kinds.priority_class import PRIORITY_CLASSES
 from scheduling.kinds.storage_class import STORAGE_CLASSES
 from scheduling.simulator.template import Template
 
+VOLCANO_SCHEDULER = "volcano"
+
 
 class NewClaim(Struct, frozen=True, kw_only=True):
     """A claim that comes with the workload. Where the cluster already has one of that name, that one is used."""
@@ -84,6 +86,17 @@ class Operated(Struct, frozen=True, kw_only=True):
     suspended: bool = False
 
 
+class Gang(Struct, frozen=True, kw_only=True):
+    """Pods that their scheduler starts only once enough of them have a node."""
+
+    name: str = ""  # Of their PodGroup. Empty if one will be made for their workload.
+    queue: str = ""
+    min_member: int = 1
+    running: int = 0  # Its members that have a node, or have succeeded.
+    unknown_annotation: str = ""  # One that asks its scheduler for something that we do not model.
+    modelled: bool = False  # An integration has applied its scheduler's rules in this cluster.
+
+
 class PodSet(Struct, frozen=True, kw_only=True):
     kind: str
     namespace: str
@@ -111,6 +124,18 @@ class PodSet(Struct, frozen=True, kw_only=True):
     objections: tuple[Objection, ...] = ()
     left_out: tuple[str, ...] = ()  # Objects that came with it and make pods, but that we cannot place.
     operated: Operated | None = None
+    gang: Gang | None = None
+
+    @property
+    def modelled_gang(self) -> Gang | None:
+        return self.gang if self.gang and self.gang.modelled else None
+
+    @property
+    def gang_key(self) -> tuple[str, ...]:
+        """The same for the pod sets of one gang."""
+        return (
+            (self.namespace, self.gang.name) if self.gang and self.gang.name else (self.namespace, self.kind, self.name)
+        )
 
     @property
     def title(self) -> str:

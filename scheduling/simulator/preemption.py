@@ -39,6 +39,8 @@ def may_preempt(cycle: SchedulingCycle) -> bool:
     pod_set = cycle.pod_set
     if pod_set.skips_scheduler:
         return pod_set.spec.priority >= _CRITICAL
+    if pod_set.modelled_gang:
+        return False
     return pod_set.spec.preemption_policy != "Never" and pod_set.spec.priority > cycle.state.pods.lowest_priority
 
 

@@ -59,6 +59,7 @@ class Cause(LabelledEnum):
     SPREAD = "spread", "Topology spread"
     AFFINITY = "affinity", "Pod affinity"
     DEVICES = "devices", "Devices"
+    GANG = "gang", "Gang not whole"
     UNUSABLE_NODES = "unusable_nodes", "Nodes not usable"  # Only in fit.
     ROLLOUT = "rollout", "Held by its controller"  # Only in fit.
     # Causes that do not depend on a node.

@@ -1,5 +1,6 @@
 """The table of operators' workloads. A row names a kind, and the function that finds its pod templates and counts."""
 
+from scheduling.kinds.pod import VOLCANO_JOB
 from scheduling.manifests.operators import jobset, kubeflow, leader_worker_set, ray, volcano
 from scheduling.manifests.operators.base import Operator
 
@@ -11,7 +12,7 @@ _TABLE = (
     Operator("ray.io/v1", "RayService", ray.read_service, longest_name=47, updatable=True),
     Operator("kubeflow.org/v1", "PyTorchJob", kubeflow.read_pytorch_job),
     Operator("kubeflow.org/v2beta1", "MPIJob", kubeflow.read_mpi_job),
-    Operator("batch.volcano.sh/v1alpha1", "Job", volcano.read, shown_as="VolcanoJob"),
+    Operator("batch.volcano.sh/v1alpha1", "Job", volcano.read, shown_as=VOLCANO_JOB),
 )
 OPERATORS = {(each.api_version, each.kind): each for each in _TABLE}
 OPERATED_KINDS = tuple(each.watched for each in _TABLE)

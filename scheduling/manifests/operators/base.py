@@ -12,7 +12,7 @@ from scheduling.kinds.controller import Controller
 from scheduling.kinds.operated import operated_kind
 from scheduling.manifests.documents import Field
 from scheduling.rules.selectors import equalities
-from scheduling.simulator.podset import Objection
+from scheduling.simulator.podset import Gang, Objection
 
 MAX_ROLES = 100
 
@@ -47,6 +47,7 @@ class Reading:
     objects: Counter[str] = field(default_factory=Counter)  # What else it creates, by the names that a quota uses.
     objections: list[Objection] = field(default_factory=list)
     suspended: bool = False
+    gang: Gang | None = None  # If its operator always makes a PodGroup for Volcano.
     # Whether it matters if an existing one has changed in a way that the digest of its templates does not show.
     minds_env_values: bool = True
     minds_any_change: bool = False

@@ -19,7 +19,10 @@ def validate(admission: Admission) -> None:
             admission.notes.append(f"{pod_set.title} names a queue, but this cluster has no Kueue to hold it back.")
     if gated := gate_caveat(pod_set):
         admission.caveats.append(gated)
-    grouped = (template and template.in_pod_group) or any(key in pod_set.labels for key in _POD_GROUP_LABELS)
+    # A gang is judged by its integration, or else its scheduler is one that we do not know.
+    grouped = (template and template.in_pod_group and not pod_set.gang) or any(
+        key in pod_set.labels for key in _POD_GROUP_LABELS
+    )
     if spec.workload_ref or spec.scheduling_group or (grouped and spec.scheduler_name != "default-scheduler"):
         admission.caveat(f"{pod_set.title} is part of a pod group, which starts only as a whole.", voids_yes=True)
 

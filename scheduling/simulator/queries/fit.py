@@ -7,6 +7,7 @@ from scheduling.rules.usage import ClusterUsage
 from scheduling.simulator.cycle import SchedulingCycle
 from scheduling.simulator.podset import workload_name
 from scheduling.simulator.queries.fit_advice import with_advice
+from scheduling.simulator.queries.gang_fit import all_or_nothing, doubt_the_choice
 from scheduling.simulator.queries.summary import summary
 from scheduling.simulator.queries.workload_fit import Shortage, caveats_of, notes_of, shortage_of, workload_fit
 from scheduling.simulator.request import FitRequest
@@ -31,10 +32,12 @@ def fit(cluster_usage: ClusterUsage, request: FitRequest, *, advise: bool = True
     forecast = question.forecast()
     outcome, outcomes = forecast.shown, forecast.outcomes
     outcome.trial.state.refresh()
+    doubt_the_choice(question.state, outcome)
     shortages = {each: shortage_of(outcome, each) for each in outcome.short}
     lines = [workload_fit(outcome, each, shortages.get(each)) for each in outcome.rollouts]
     if advise:
         lines = with_advice(question, outcome, shortages, lines)
+    lines = all_or_nothing(outcome, lines)
     scale_up = ScaleUp(outcome.trial.state)
     verdict = _verdict(outcomes, forecast.disagreement, list(shortages.values()), scale_up)
     caveats = (caveat for each in outcomes for rollout in each.rollouts for caveat in caveats_of(rollout))

@@ -12,6 +12,7 @@ from scheduling.rules.usage import ClusterUsage
 from scheduling.rules.usage_fields import pool_of
 from scheduling.simulator.cycle import SchedulingCycle
 from scheduling.simulator.diagnosis import diagnose
+from scheduling.simulator.gangs import shortage_sentence
 from scheduling.simulator.podset import PodSet, workload_name
 from scheduling.simulator.results import Cause, Diagnosis, Preempted
 from scheduling.simulator.scale_up.new_nodes import ZONE
@@ -47,6 +48,8 @@ def unplaced(verdict: Verdict) -> Iterator[Unplaced]:
     for rank, each in enumerate(verdict.shortages):
         pod_set, replica = each.successor.pod_set, trial.next_replica(each.successor)
         why = each.refusal or why_no_node(trial.state, pod_set, replica, nearest=rank < MAX_DETAILED)
+        if each.gang:
+            why = replace(why, cause=Cause.GANG, sentence=shortage_sentence(trial.state, pod_set, *each.gang, why))
         if each.pinned:
             why = replace(why, cause=Cause.VOLUMES, sentence="Its volume can be reached only from nodes that go.")
         yield replace(

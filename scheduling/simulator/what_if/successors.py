@@ -7,6 +7,7 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
+from scheduling.integrations import INTEGRATIONS
 from scheduling.kinds.common.podspec import PINNED_TO_OWN_NODE, Affinity, Toleration, pinned_to
 from scheduling.kinds.controller import JOBS, REPLICA_SETS, STATEFUL_SETS, Controller
 from scheduling.kinds.endpoint_slice import ENDPOINT_SLICES
@@ -81,7 +82,7 @@ class Successors:
             own = pod.name
         elif pod.volumes or spec.affinity:
             own = pod.volumes, spec.affinity and spec.affinity.node_affinity == PINNED_TO_OWN_NODE and pod.node
-        key = pod.namespace, owner and owner.name, id(spec), id(pod.labels), pod.packed_resources, own
+        key = pod.namespace, owner and owner.name, id(spec), id(pod.labels), pod.packed_resources, pod.pod_group, own
         if (found := self._known.get(key)) is None:
             found = self._known[key] = self._make(pod)
         return found
@@ -101,6 +102,9 @@ class Successors:
         elif pod.owner.kind not in _KNOWN_OWNERS:
             made.caveats.append(Caveat(f"We take it that a {pod.owner.kind} replaces a pod with one like it."))
         admission = admit(self._state, self._as_submitted(made))
+        for integration in INTEGRATIONS if pod.pod_group else ():
+            if integration.queueing:
+                integration.queueing.readmit(admission, pod)
         made.pod_set, made.refusal = admission.pod_set, admission.refusal
         made.caveats += admission.caveats
         made.webhooks = dict(self._webhooks_for(admission))

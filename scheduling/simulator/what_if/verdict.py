@@ -15,6 +15,7 @@ from scheduling.simulator.podset import PodSet
 from scheduling.simulator.results import Cause, Diagnosis
 from scheduling.simulator.scale_up.prospects import Prospect, ScaleUp
 from scheduling.simulator.state.nodesets import members, set_of, union
+from scheduling.simulator.what_if.gangs import broken_gang, doubt_the_choice
 from scheduling.simulator.what_if.scenario import Scenario
 from scheduling.simulator.what_if.successors import Successor
 from scheduling.simulator.what_if.trial import BEST_ORDER, WORST_ORDER, Trial
@@ -38,6 +39,7 @@ class Shortage:
     secondary: bool  # They wait for other pods that do not run.
     pods: int = 0
     prospect: Prospect | None = None
+    gang: tuple[int, int] | None = None  # From `broken_gang`.
 
 
 @dataclass(slots=True)
@@ -57,6 +59,8 @@ def judge(scenario: Scenario, *, safe: bool = False, screened: Trial | None = No
     played = trials(scenario, safe=safe, screened=screened, work=work)
     first = next(played)
     fails, opposite = first.fails, None
+    if not safe:
+        doubt_the_choice(scenario, first)
     caveats = _caveats(first)
     if not (fails and _is_certain_no(scenario, first)):
         for trial in played:
@@ -173,6 +177,10 @@ def _shortages(scenario: Scenario, trial: Trial) -> list[Shortage]:
     for replica, refusal in trial.stopped:
         if replica.judged:
             add(replica.successor, refusal, False, 1)
+    for each in found.values():
+        each.gang = None if each.refusal else broken_gang(scenario, trial, each.successor)
+        if each.gang and scenario.lose:  # Its pods were lost together, so those that found a node do not start either.
+            each.pods += each.gang[0]
     return sorted(found.values(), key=lambda each: (-each.pods, each.successor.pod.namespace, each.successor.pod.name))
 
 
