@@ -1,8 +1,9 @@
 """What a row of the table says, and the tools with which its function reads a custom resource."""
 
+import dataclasses
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -43,9 +44,11 @@ class Reading:
     name: str
     title: str
     min_replicas: int = 0  # Of a HorizontalPodAutoscaler that scales it.
-    roles: list[Role] = field(default_factory=list)
-    objects: Counter[str] = field(default_factory=Counter)  # What else it creates, by the names that a quota uses.
-    objections: list[Objection] = field(default_factory=list)
+    roles: list[Role] = dataclasses.field(default_factory=list)
+    objects: Counter[str] = dataclasses.field(
+        default_factory=Counter
+    )  # What else it creates, by the names that a quota uses.
+    objections: list[Objection] = dataclasses.field(default_factory=list)
     suspended: bool = False
     gang: Gang | None = None  # If its operator always makes a PodGroup for Volcano.
     # Whether it matters if an existing one has changed in a way that the digest of its templates does not show.
