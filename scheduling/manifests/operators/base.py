@@ -45,9 +45,7 @@ class Reading:
     title: str
     min_replicas: int = 0  # Of a HorizontalPodAutoscaler that scales it.
     roles: list[Role] = dataclasses.field(default_factory=list)
-    objects: Counter[str] = dataclasses.field(
-        default_factory=Counter
-    )  # What else it creates, by the names that a quota uses.
+    objects: Counter[str] = dataclasses.field(default_factory=Counter)  # By the names that a quota uses.
     objections: list[Objection] = dataclasses.field(default_factory=list)
     suspended: bool = False
     gang: Gang | None = None  # If its operator always makes a PodGroup for Volcano.
