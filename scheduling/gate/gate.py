@@ -60,6 +60,7 @@ class Gate:
     client: Client
     dry_run_taints: set[int] = field(default_factory=set)  # Members that would be tainted, if their mode allowed.
     checked_at: dict[str, float] = field(default_factory=dict)  # When each deletable object was last checked, by uid.
+    tried_at: dict[str, float] = field(default_factory=dict)  # When its delete was last tried.
     _quiet_until: float = 0.0
     _tries: dict[Hashable, tuple[int, float]] = field(default_factory=dict)
 

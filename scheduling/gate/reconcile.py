@@ -141,11 +141,14 @@ def _change_taints(
 def _clean_up(gate: Gate, planned: list[plan.PlannedAction[Delete]], policy: Policy) -> None:
     deadline = time.monotonic() + _CLEANUP_SECONDS
     # Whatever has waited longest goes first, or a long list's end would never be reached.
-    for step in sorted(planned, key=lambda each: gate.next_try(each.key)):
+    uids = (each.attempt.action.uid for each in planned)
+    gate.tried_at = {uid: gate.tried_at.get(uid, -float("inf")) for uid in uids}
+    for step in sorted(planned, key=lambda each: gate.tried_at[each.attempt.action.uid]):
         if time.monotonic() > deadline:
             return
         if _may_try(gate, step) and _try(gate, step, policy):
-            gate.checked_at[step.attempt.action.uid] = time.monotonic()
+            uid = step.attempt.action.uid
+            gate.tried_at[uid] = gate.checked_at[uid] = time.monotonic()
             _store_objections(step.attempt)
 
 

@@ -1,5 +1,6 @@
 """Deletes on a real API server. Each "must not act" case asserts on what the server received."""
 
+import itertools
 from contextlib import nullcontext
 from datetime import timedelta
 
@@ -256,6 +257,18 @@ def test_a_slow_round_leaves_the_rest_of_its_cleanups_to_the_next_poll(worker, c
     set_policy(cleanup_after_seconds=0)
     assert len(worker.poll_until(lambda: deletes(cluster))) == 1
     worker.poll_until(lambda: len(deletes(cluster)) == 2)
+
+
+def test_slow_rounds_reach_the_end_of_the_list_while_settings_keep_changing(worker, cluster, proxy, monkeypatch):
+    monkeypatch.setattr(reconcile, "_CLEANUP_SECONDS", 0.2)
+    proxy.stall("GET", "/statefulsets/", seconds=0.3)
+    cluster.api.create(m.volume("a", claim="data-a-0"))
+    make_orphan(cluster, "a")
+    worker.await_action(outcome="skipped")
+    make_orphan(cluster, "b")
+    caps = itertools.count(10)
+    worker.poll_until(lambda: set_policy(max_deletes_per_hour=next(caps)) or deletes(cluster))
+    assert deletes(cluster) == [("b-0", 200)]
 
 
 def test_everything_else_is_only_reported(worker, cluster):
