@@ -22,6 +22,7 @@ pytestmark = pytest.mark.real
 
 ROOT = Path(__file__).parents[2]
 RULES = ROOT / "deploy/prometheus/alerts.yml"
+DASHBOARD = json.loads((ROOT / "deploy/grafana/dashboard.json").read_text())
 
 
 def promtool(*arguments, text=None):
@@ -44,9 +45,9 @@ def test_the_metrics_follow_the_naming_rules(client, db):
     promtool("check", "metrics", text=client.get("/metrics", HTTP_AUTHORIZATION=f"Bearer {token_for('viewer')}").text)
 
 
-def test_prometheus_scrapes_with_the_documented_config_and_notices_when_it_cannot(live_server, tmp_path):
+def test_prometheus_scrapes_with_the_documented_config_answers_the_dashboard_and_notices_when_it_cannot(live_server, tmp_path):
     Policy.objects.create(poll_seconds=3600)  # No worker keeps the rows fresh.
-    rows.add_failed_cluster(rows.AWKWARD)
+    rows.fill(rows.add_failed_cluster(rows.AWKWARD), rows.add_cluster("hub"))
     (tmp_path / "schedwatch-token").write_text(f"{token_for('viewer')}\n")
     (tmp_path / "alerts.yml").write_text(RULES.read_text())
     config = yaml.safe_load(re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/metrics.md").read_text(), re.DOTALL)[0])
@@ -73,5 +74,9 @@ def test_prometheus_scrapes_with_the_documented_config_and_notices_when_it_canno
         assert not_ready[0]["cluster"] == rows.AWKWARD
         eventually(lambda: labels(stopped) == [])
         eventually(lambda: {rule["health"] for rule in ask("rules")["groups"][0]["rules"]} == {"ok"})
+        queries = [target["expr"] for panel in DASHBOARD["panels"] for target in panel["targets"]]
+        assert len(queries) >= len(DASHBOARD["panels"]) > 0
+        for query in queries:
+            eventually(lambda query=query: labels(query.replace("$cluster", ".*")))
         Token.objects.all().delete()
         eventually(lambda: labels(stopped))
