@@ -9,22 +9,15 @@ from django.http import HttpRequest
 
 from dashboard.filters import source_of
 from dashboard.pages.links import url
+from dashboard.pages.navigation import Badge, Section, sections
 from dashboard.services.fleet import waiting_pods
 from dashboard.services.settings import pauses_in_force
-from scheduling.models import Cluster, Event, Finding, Override, Policy, Worker
+from scheduling.models import Cluster, Event, Finding, Override, Policy, Queue, Reservation, Worker
 from scheduling.models.workers import BEHIND_SECONDS
 from scheduling.rules.readiness import State
 from scheduling.rules.text import pluralize
 
 _ALARMING_STATES = (State.NOT_READY, State.UNKNOWN)
-
-
-class Section(NamedTuple):
-    label: str
-    url: str
-    current: bool
-    badge: int
-    tone: str
 
 
 class ClusterSummary(NamedTuple):
@@ -126,29 +119,24 @@ class Console:
 
     @property
     def sections(self) -> list[Section]:
-        entries = (
-            ("Fleet", "fleet", sum(self._states[state] for state in _ALARMING_STATES), self.worst),
-            ("Pending", "pending", sum(self._waiting.values()), ""),
-            ("Queues", "queues", 0, ""),
-            ("Findings", "findings", Finding.objects.count(), ""),
-            ("Nodes", "nodes", 0, ""),
-            ("Reservations", "reservations", 0, ""),
-            ("Capacity", "capacity", 0, ""),
-            ("Fit", "fit", 0, ""),
-            ("What if", "what_if", 0, ""),
-            ("Overrides", "overrides", Override.objects.in_force().count(), "info"),
-            ("Alerts", "alerts", 0, ""),
-            ("Incidents", "incidents", 0, ""),
-            ("History", "history", 0, ""),
-            ("Settings", "policy", 0, ""),
-        )
-        first = self.path.split("/")[1]
-        here = url("fleet") if first in ("", "clusters") else f"/{first}/"
-        return [Section(label, url(name), url(name) == here, badge, tone) for label, name, badge, tone in entries]
+        badges = {
+            "fleet": Badge(sum(self._states[state] for state in _ALARMING_STATES), self.worst),
+            "pending": Badge(sum(self._waiting.values())),
+            "findings": Badge(Finding.objects.count()),
+            "overrides": Badge(Override.objects.in_force().count(), "info"),
+        }
+        return sections(self.path, badges, hidden=() if Queue.objects.exists() else ("queues",))
+
+    @property
+    def shows_reservations(self) -> bool:
+        return self.path == url("reservations") or Reservation.objects.exists()
 
 
 def console_of(request: HttpRequest) -> Console:
-    return vars(request).setdefault("console", Console(request.path))
+    path = (
+        request.GET.get("path", "") if request.path == url("pulse") else request.path
+    )  # It refreshes another's frame.
+    return vars(request).setdefault("console", Console(path))
 
 
 def console(request: HttpRequest) -> dict[str, Any]:

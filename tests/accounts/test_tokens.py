@@ -197,10 +197,10 @@ def test_a_request_that_was_under_way_makes_no_token_once_its_access_has_ended(v
 
 
 @pytest.mark.parametrize(("method", "path"), [("post", PAGE + "{}/revoke/"), ("delete", TOKENS + "{}/")])
-def test_only_its_owner_revokes_a_token(viewer, admin, method, path):
+def test_another_user_cannot_revoke_a_token(viewer, operator, method, path):
     client = token_of(viewer)
     path = path.format(viewer.tokens.get().pk)
-    assert getattr(session_of(admin), method)(path).status_code == 404
+    assert getattr(session_of(operator), method)(path).status_code == 404
     assert gets_in(client)
     getattr(session_of(viewer), method)(path)
     assert not gets_in(client)

@@ -44,7 +44,8 @@ def test_a_cap_alerts_a_delete_is_a_notice_and_the_button_tests_each_channel(pro
     assert all(part in paged["message"] for part in (alert["reason"], f"event {alert['id']},", alert["link"]))
 
     page.goto(running.signin_link("operator"))
-    page.get_by_role("link", name="Alerts").click()
+    for name in ("Incidents", "Alerts"):
+        page.get_by_role("link", name=name, exact=True).click()
     page.get_by_role("link", name="Send a test").click()
     page.get_by_role("button", name="Send the test").click()
     expect(page.locator("#outcome .pill")).to_have_text(["Done", "Failed", "Failed", "Done"])

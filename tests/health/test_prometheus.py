@@ -45,7 +45,9 @@ def test_the_metrics_follow_the_naming_rules(client, db):
     promtool("check", "metrics", text=client.get("/metrics", HTTP_AUTHORIZATION=f"Bearer {token_for('viewer')}").text)
 
 
-def test_prometheus_scrapes_with_the_documented_config_answers_the_dashboard_and_notices_when_it_cannot(live_server, tmp_path):
+def test_prometheus_scrapes_with_the_documented_config_answers_the_dashboard_and_notices_when_it_cannot(
+    live_server, tmp_path
+):
     Policy.objects.create(poll_seconds=3600)  # No worker keeps the rows fresh.
     rows.fill(rows.add_failed_cluster(rows.AWKWARD), rows.add_cluster("hub"))
     (tmp_path / "schedwatch-token").write_text(f"{token_for('viewer')}\n")

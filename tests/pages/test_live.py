@@ -1,7 +1,7 @@
 """An open page in Chromium: refreshing, alarms, times, the theme and a phone's width."""
 
 import re
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from django.conf import settings
@@ -151,3 +151,31 @@ def test_every_page_fits_a_phone_and_breaks_no_policy(page, visit):
         if page.evaluate("document.documentElement.scrollWidth") > 360:
             too_wide.append(name)
     assert too_wide == []
+
+
+def test_an_override_is_planned_in_the_browsers_zone_and_cancelled(page, visit):
+    cluster, day = seed.cluster("east"), datetime.now(UTC) + timedelta(days=30)
+    page.context.new_cdp_session(page).send("Emulation.setTimezoneOverride", {"timezoneId": "Asia/Tokyo"})
+    visit(f"/clusters/{cluster.pk}/")
+    page.get_by_role("link", name="Hold taint on").click()
+    page.get_by_label("Reason").fill("Upgrade")
+    page.get_by_role("dialog").get_by_label("From").fill(f"{day:%Y-%m-%d}T19:00")
+    page.get_by_role("button", name="Hold the taint on").click()
+    expect(page.locator("#outcome")).to_contain_text("Nothing changes until it starts")
+    assert [f"{at:%H:%M}" for at in Override.objects.values_list("starts_at", "expires_at").get()] == ["10:00", "11:00"]
+
+    visit("/overrides/")
+    page.locator("#ahead").get_by_role("link", name="Cancel").click()
+    page.get_by_label("Reason").fill("Put off")
+    page.get_by_role("button", name="Cancel the override").click()
+    expect(page.locator("#outcome")).to_contain_text("will not start")
+    assert Override.objects.get().cancelled
+
+
+def test_after_back_a_menu_shows_the_filter_that_applies(page, visit):
+    seed.fleet()
+    visit("/nodes/")
+    page.get_by_label("Cordoned").select_option("true")
+    expect(page).to_have_url(re.compile("cordoned=true"))
+    page.go_back()
+    expect(page.get_by_label("Cordoned")).to_have_value("")

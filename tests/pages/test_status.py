@@ -109,7 +109,7 @@ def test_holding_ours_off_shows_that_another_taint_still_blocks(viewer):
     cluster = seed.fleet()
     seed.override(cluster, "untaint")
     said = page_of(viewer, cluster)
-    assert "Held off for 60 min" in said
+    assert "Held off, 60 min left" in said
     assert "dedicated=gpu:NoSchedule The hub's own taint still blocks work" in said
 
 
