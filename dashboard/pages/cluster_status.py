@@ -69,8 +69,10 @@ class ClusterStatus:
         return next((override for override in self.overrides if override.kind == self.cluster.hold), None)
 
     @property
-    def starting_soon(self) -> list[Override]:
-        return [each for each in self.planned if each.starts_at and each.starts_at < timezone.now() + DAY]
+    def starting_soon(self) -> Override | None:
+        """The next day's first planned hold, or else its first override of any kind."""
+        soon = [each for each in self.planned if each.starts_at and each.starts_at < timezone.now() + DAY]
+        return min(soon, key=lambda each: each.kind not in Override.HOLDS, default=None)
 
     @property
     def taints(self) -> list[Taint]:
