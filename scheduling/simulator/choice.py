@@ -35,6 +35,14 @@ def choice_matters(state: ClusterState, pod_sets: Sequence[PodSet]) -> bool:
     return not all(_always_has_a_node(state, each, pods, preempting=same_priority) for each in pod_sets)
 
 
+def never_short_of_nodes(state: ClusterState, pod_sets: Sequence[PodSet]) -> bool:
+    """Whether every one of these pods finds a node, wherever the others go and whichever running pods leave."""
+    if state.waiting or any(each.per_node or _wide_anti_affinity(each.spec) for each in pod_sets):
+        return False
+    pods = sum(each.replicas for each in pod_sets)
+    return all(_always_has_a_node(state, each, pods, preempting=False) for each in pod_sets)
+
+
 def _shares_a_claim(state: ClusterState, pod_set: PodSet) -> bool:
     """Then even a single pod may start on some of the nodes that take it, and not on others."""
     sources = filter(None, (each.persistent_volume_claim for each in pod_set.spec.volumes))

@@ -6,7 +6,7 @@ import pytest
 
 from dashboard.demo import manifests as make
 from scheduling.simulator.rollout import sampling
-from tests.fit.builders import HOST, ask, cpu, daemon_set, deployment, node, pod, term, together
+from tests.fit.builders import HOST, ask, cpu, daemon_set, deployment, node, pod, spread, term, together
 from tests.fit.deployed import apply_over, deployed, quota, rolling, workload
 from tests.fit.rollout_cases import SMALL, bump
 from tests.fit.test_volumes import CLOUD
@@ -115,3 +115,16 @@ def test_the_usual_deploy_takes_one_trial():
         assert apply_over(nodes, deployed(before, "abc"), after, deployment("api", 2)).fits is True
 
     assert trials.call_count == 1
+
+
+@pytest.mark.parametrize(("in_last_zone", "one_trial"), [(3, True), (2, False)])
+def test_so_does_one_with_spread_if_any_zone_could_take_all_new_pods(in_last_zone, one_trial):
+    before, after = bump(**SMALL, **spread())
+    nodes = [
+        node(f"{zone}{number}", zone=zone) for zone, size in (("a", 3), ("b", in_last_zone)) for number in range(size)
+    ]
+
+    with mock.patch.object(sampling, "Outcome", wraps=sampling.Outcome) as trials:
+        assert apply_over(nodes, deployed(before, ["a0", "a1", "b0"]), after).fits is True
+
+    assert (trials.call_count == 1) is one_trial

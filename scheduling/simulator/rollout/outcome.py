@@ -87,8 +87,8 @@ class Outcome:
                     awake, changes, retries, begun = rollouts.copy(), changes + 1, 0, True
                     if pace:
                         self._retry_pending(rollouts)
-                        pace.restart(trial.over_quota)
-                        trial.over_quota.clear()
+                        pace.restart(trial.backing_off)
+                        trial.backing_off.clear()
                 self.gave_up = retries > MAX_RETRIES
                 if self.gave_up or not awake:
                     return

@@ -36,7 +36,7 @@ class Pace:
         elif (self._steps[rollout] + 1).bit_count() == 1:
             self._due[rollout] += self._chance.about(1 + len(rollout.pod_set.new_claims))
 
-    def restart(self, over_quota: Container[tuple[str, str]]) -> None:
+    def restart(self, backing_off: Container[tuple[str, str]]) -> None:
         """Pods have started or ended. A controller that a quota has refused is not told that it has room again."""
-        self._due = {each: self._chance.about(_BACKOFF if each.key in over_quota else _REACTION) for each in self._due}
+        self._due = {each: self._chance.about(_BACKOFF if each.key in backing_off else _REACTION) for each in self._due}
         self._steps.clear()

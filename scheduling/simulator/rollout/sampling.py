@@ -7,7 +7,7 @@ from enum import Enum
 from msgspec.structs import replace
 
 from scheduling.kinds.common.quantities import Amounts, gpus
-from scheduling.simulator.choice import choice_matters
+from scheduling.simulator.choice import choice_matters, never_short_of_nodes
 from scheduling.simulator.constraints import affinity_terms, anti_affinity_terms, hard_constraints
 from scheduling.simulator.cycle import SchedulingCycle
 from scheduling.simulator.podset import PodSet
@@ -140,7 +140,8 @@ def _no_choice_matters(state: ClusterState, plans: Sequence[Plan]) -> bool:
     replacing = [each for each in plans if _deletes_pods(each)]
     if not replacing:
         return True
-    if any(affinity_terms(each.spec) or hard_constraints(each.spec) for each in new):
+    has_rules = any(affinity_terms(each.spec) or hard_constraints(each.spec) for each in new)
+    if has_rules and not never_short_of_nodes(state, new):  # An old pod that leaves can then close a node.
         return False
     if any(each.running.replicas < each.pod_set.replicas for each in replacing):  # Its old ReplicaSet grows first.
         return False

@@ -35,7 +35,7 @@ class Trial:
         self.victims: list[Victim] = []
         self.overtaken_by: list[Pod] = []
         self.refused: dict[tuple[str, str], None] = {}  # The workloads with a pod that found no node, in that order.
-        self.over_quota: set[tuple[str, str]] = set()  # Those with a pod that a quota refused.
+        self.backing_off: set[tuple[str, str]] = set()  # Those that a quota refused, or that wait for a volume.
         self.work = 0  # Scheduling cycles, placed pods and victims.
         self.tight = False  # At some point a pod had, or would have had, no node.
         self._scheduler = Scheduler(self.state, tie_break=self.chance.pick, scored=not roomy)
@@ -62,7 +62,7 @@ class Trial:
         allowed = self.quota.allowed(template.pod_set, count, first)
         if allowed < count:
             self.tight = True
-            self.over_quota.add((template.pod_set.namespace, template.pod_set.title))
+            self.backing_off.add((template.pod_set.namespace, template.pod_set.title))
         return allowed
 
     def create(self, template: Template, count: int) -> int:
@@ -76,7 +76,9 @@ class Trial:
 
     def schedule(self, pod_set: PodSet, count: int, first: int = 0, among: NodeSet | None = None) -> Scheduled:
         put_aside = not self._provisioned and self._needs_claims_first(pod_set, first)
-        self._awaits_volumes |= put_aside
+        if put_aside:
+            self._awaits_volumes = True
+            self.backing_off.add((pod_set.namespace, pod_set.title))
         attempt = id(pod_set), first, among, len(self.state.free.history)
         scheduled = self._failed.get(attempt) or self._scheduler.schedule(
             pod_set, 0 if put_aside else count, placed=first, among=among
