@@ -50,8 +50,7 @@ class WhatIfForm(Styled, forms.Form):
         label="Move its work to",
         required=False,
         initial="*",
-        widget=forms.TextInput(_TEXT | {"placeholder": "Names or patterns, with commas"}),
-        help_text="Or group:prod, or label:env=prod",
+        widget=forms.TextInput(_TEXT | {"placeholder": "Names, patterns, group:prod or label:env=prod, with commas"}),
     )
 
     def __init__(self, query: dict[str, str]) -> None:

@@ -39,5 +39,6 @@ def test_what_is_proved_safe_survives_every_trial():
             positions = chance.sample(range(6), count)
             scenario = Scenario(state=state, successors=successors, positions=positions, lose=chance.random() < 0.5)
             seen[safe := margins.is_safe(scenario)] += 1
+            assert Margins(state, scenario.play(0, quick=True)).is_safe(scenario) <= safe, (seed, positions)
             assert not (safe and any(scenario.play(trial).fails for trial in range(5))), (seed, positions)
     assert min(seen[True], seen[False]) >= 20

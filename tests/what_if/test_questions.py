@@ -43,6 +43,12 @@ def test_a_viewer_gets_the_answer(api):
     assert ask(api, cluster="a", drain=f"{HOST}=n1")["survives"] is False
 
 
+def test_the_maps_show_a_node_that_is_out_of_service_already(fleet, signed_in):
+    fleet.sessions["a"].cluster_usage = lambda: cluster_usage(node("n1"), node("n2", ready=False))
+    page = signed_in.get("/what-if/", {"cluster": "a", "selector": f"{HOST}=n1"})
+    assert page.text.count("n2: out of service") == 2
+
+
 BAD = {
     "no question": ({}, "move_to", "exactly one"),
     "two questions": ({"drain": "a=b", "lose": "a=b"}, "lose", "exactly one"),

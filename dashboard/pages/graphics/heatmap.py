@@ -15,6 +15,7 @@ from scheduling.simulator.what_if.results import NodeChange
 
 GROUPINGS = ("zone", "pool")
 MAX_LABELLED = 150  # With more nodes, cells shrink and leave the tab order. The node list has them all.
+_OUT_OF_SERVICE = "shut", "out of service"
 
 
 class Group(NamedTuple):
@@ -71,7 +72,8 @@ def before_and_after(nodes: Sequence[NodeChange], *, replaced: bool) -> dict[str
         return f'<i class="{_load(percent)} {mark}" title="{title}">{f"{percent:.0f}" * labelled}</i>'
 
     def before(node: NodeChange) -> str:
-        return cell(node, node.before, *(("chosen", "chosen") if node.selected else ("", "")))
+        unchosen = _OUT_OF_SERVICE if node.out_of_service else ("", "")
+        return cell(node, node.before, *(("chosen", "chosen") if node.selected else unchosen))
 
     def after(node: NodeChange) -> str:
         return cell(node, node.after, *_fate(node, replaced))
@@ -89,7 +91,9 @@ def _fate(node: NodeChange, replaced: bool) -> tuple[str, str]:
     if node.stuck:
         return "down", "its drain hangs"
     if node.selected:
-        return ("chosen", "") if replaced else ("shut", "out of service")
+        return ("chosen", "") if replaced else _OUT_OF_SERVICE
+    if node.out_of_service:
+        return _OUT_OF_SERVICE
     gained = node.after.get("pods", 0) - node.before.get("pods", 0)
     return ("gains", f"takes {pluralize(gained, 'pod')}") if gained > 0 else ("", "")
 

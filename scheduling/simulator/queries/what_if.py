@@ -17,13 +17,17 @@ from scheduling.simulator.what_if.question import Question, QuestionError
 from scheduling.simulator.what_if.results import Named, WhatIf
 from scheduling.simulator.what_if.scenario import Scenario
 from scheduling.simulator.what_if.successors import Successors
+from scheduling.simulator.what_if.trial import WORST_ORDER
 from scheduling.simulator.what_if.verdict import Verdict, judge
 
 
 def what_if(cluster_usage: ClusterUsage, question: Question) -> WhatIf:
     """Raises `QuestionError` if the selector matches no node."""
     scenario = _scenario(ClusterState(cluster_usage, only_usable_nodes=True), question)
-    verdict = judge(scenario, safe=question.surge is None and Margins(scenario.state).is_safe(scenario))
+    screened = None if scenario.is_small else scenario.play(WORST_ORDER, quick=True)
+    provable = question.surge is None and not (screened and screened.unplaced())
+    safe = provable and Margins(scenario.state, screened).is_safe(scenario)
+    verdict = judge(scenario, safe=safe, screened=screened)
     if unread := _unread(scenario):
         verdict.survives, verdict.after_scale_up, verdict.curable, verdict.halt = None, False, False, ""
         verdict.reasons = unread + verdict.reasons

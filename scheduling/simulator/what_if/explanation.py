@@ -90,6 +90,7 @@ def node_changes(cluster_usage: ClusterUsage, scenario: Scenario, trial: Trial) 
             name=name,
             zone=node.zone,
             pool=pool_of(node)[1],
+            out_of_service=node.cordoned or not node.ready,
             selected=position in selected,
             stuck=position in trial.stuck,
             allocatable=node.allocatable,

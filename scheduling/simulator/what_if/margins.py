@@ -26,12 +26,14 @@ from scheduling.simulator.constraints import (
 )
 from scheduling.simulator.cycle import ENABLED_FILTERS, SchedulingCycle
 from scheduling.simulator.filters.base import Filter
+from scheduling.simulator.podset import PodSet
 from scheduling.simulator.scheduling_queue import can_be_bound, is_active
 from scheduling.simulator.state.cluster import ClusterState
 from scheduling.simulator.state.mounts import claims_of
 from scheduling.simulator.state.nodesets import NodeSet, set_of, union
 from scheduling.simulator.what_if.scenario import UNREACHABLE, Scenario, is_never_evicted
 from scheduling.simulator.what_if.successors import Successor, has_one_user, kept_claims
+from scheduling.simulator.what_if.trial import Trial
 
 # Room is measured in steps, as multiples of what the average node has free.
 _STEPS = (1 / 16, 1 / 8, 1 / 4, 3 / 8, 1 / 2, 5 / 8, 3 / 4, 7 / 8, 1, 1.25, 1.5, 2, 3, 4, 8)
@@ -55,8 +57,10 @@ class _Options:
 class Margins:
     """For a state that never changes."""
 
-    def __init__(self, state: ClusterState) -> None:
+    def __init__(self, state: ClusterState, played: Trial | None = None) -> None:
+        """A trial saves running most filters again, and then only its own scenario may be asked about."""
         self._state = state
+        self._passing = played.passing if played else {}
         self._options: dict[Successor, _Options | None] = {}
         self._steps: dict[tuple[int, float], NodeSet] = {}
         self._first_down: dict[tuple[str, str], int] = {}
@@ -200,6 +204,12 @@ class Margins:
         claims = kept_claims(successor.pod)
         return any(has_one_user(state, key) and sum(state.mounts.users(key).values()) > 1 for key in claims)
 
+    def _needs_only_room(self, pod_set: PodSet) -> bool:
+        """In a trial, the pods that repel it may have been on their way at its turn."""
+        if pod_set.spec.volumes or pod_set.new_claims or host_ports(pod_set.spec):
+            return False
+        return not any(self._state.pods.repelling(pod_set.namespace, pod_set.labels))
+
     def _is_limited(self, storage_class: str) -> bool:
         """Whether new volumes of a class can run out."""
         storage = self._state.storage
@@ -208,6 +218,9 @@ class Margins:
 
     def _find_options(self, successor: Successor) -> _Options | None:
         state, pod_set = self._state, successor.pod_set
+        if (passing := self._passing.get(successor)) is not None and self._needs_only_room(pod_set):
+            with_room = passing & ~self._short_of(pod_set.requests, 0)
+            return _Options(with_room, passing, self._weight(pod_set.requests), [], has_ports=False, attaches=False)
         cycle = SchedulingCycle(state, pod_set, filters=_FILTERS)
         cycle.review()
         if any(each.voids_yes for each in cycle.caveats()):

@@ -35,6 +35,7 @@ class Placed(Moves):
     positions: list[int] = field(default_factory=list)
     caveats: list[Caveat] = field(default_factory=list)
     node_local: bool = True  # Pods that leave other nodes cannot help those that are left over.
+    passing: NodeSet | None = None  # But for room. Known only if `node_local`, and not with exact scores.
 
 
 class Placing:
@@ -55,6 +56,7 @@ class Placing:
         if self._room:
             cycle = SchedulingCycle(self._state, pod_set, first_replica, _ALL_BUT_ROOM)
             placed.node_local = all(each.node_local for each in cycle.filters)
+            placed.passing = cycle.passing if placed.node_local else None
             placed.positions, placed.caveats = self._fill(self._room, cycle, count), cycle.caveats()
             if len(placed.positions) == count or not may_preempt(cycle):
                 return placed

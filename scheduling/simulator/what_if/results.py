@@ -50,6 +50,7 @@ class NodeChange(Result, frozen=True, kw_only=True):
     name: str
     zone: str = ""
     pool: str = ""
+    out_of_service: bool = False  # It is cordoned or not Ready already.
     selected: bool = False  # It is drained, lost or replaced.
     stuck: bool = False  # Its drain would hang.
     allocatable: Amounts

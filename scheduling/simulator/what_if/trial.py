@@ -22,6 +22,7 @@ from scheduling.simulator.results import Cause, Diagnosis
 from scheduling.simulator.rollout.chance import Chance
 from scheduling.simulator.scheduler import Moves, Victim
 from scheduling.simulator.state.cluster import ClusterState
+from scheduling.simulator.state.nodesets import NodeSet
 from scheduling.simulator.what_if.evictions import Evictions
 from scheduling.simulator.what_if.placing import Placing, Scores, hardness
 from scheduling.simulator.what_if.successors import PodKey, Successor, Successors
@@ -62,6 +63,7 @@ class Trial:
         self.stuck: set[int] = set()  # Those nodes.
         self.new_positions: dict[int, int] = {}  # The node that has replaced each, in an upgrade.
         self.had_to_wait: set[Replica] = set()  # For such a node.
+        self.passing: dict[Successor, NodeSet | None] = {}  # See `Placed.passing`.
         self.guessed_readiness = False
         self._scored = scores is Scores.EXACT
         self._quota = state.extension(QuotaLedger)
@@ -255,6 +257,7 @@ class Trial:
         if not (count := min(count, self._pending[successor])):
             return False
         placed = self.placing.place(pod_set, count, self._started[successor])
+        self.passing[successor] = placed.passing
         self.caveats[successor] |= dict.fromkeys(placed.caveats)
         for replica, position in zip(waiting, placed.positions, strict=False):
             replica.position = position

@@ -3,7 +3,7 @@
 from dashboard.demo import manifests as m
 from scheduling.simulator.what_if.question import Question
 from tests.differential.clusters import RandomCluster
-from tests.differential.standins import ZONE, unready
+from tests.differential.standins import FILES, ZONE, unready
 from tests.differential.workloads import CLUSTER_LABEL, HOST, POOL_LABEL, weighted
 
 BUDGET = "PodDisruptionBudget"
@@ -113,7 +113,10 @@ class FixedCluster:
         own, app = {CLUSTER_LABEL: self.name}, {"matchLabels": {"app": "web"}}
         names, metadata = [f"{self.name}-{number}" for number in range(3)], {"namespace": f"{self.name}-team"}
         self.fixtures = [m.namespace(metadata["namespace"]), *(m.node(name, labels=own) for name in names)]
-        self.fixtures += [m.manifest("storage.k8s.io/v1", "CSINode", name, spec={"drivers": []}) for name in names]
+        self.fixtures += [
+            m.manifest("storage.k8s.io/v1", "CSINode", name, spec={"drivers": [{"name": FILES, "nodeID": name}]})
+            for name in names
+        ]
         apart = {"requiredDuringSchedulingIgnoredDuringExecution": [{"labelSelector": app, "topologyKey": HOST}]}
         pod = m.pod("web", nodeSelector=own, affinity={"podAntiAffinity": apart})
         template = {"metadata": {"labels": app["matchLabels"]}, "spec": pod["spec"]}
