@@ -4,13 +4,14 @@ import os
 import random
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 from itertools import count
 from typing import Any
 
 EVENTS_A_DAY = 20  # Of each cluster: five spells of trouble, one of them an outage with a taint, and eight deletes.
 _MINUTE = timedelta(minutes=1)
+_BUSY = 10  # The first clusters, whose figures change at every poll.
 _GI = 2**30
 
 
@@ -32,7 +33,7 @@ def main() -> None:
         ).save()  # Nothing polls, and the rows must stay fresh.
         seen = {"judged_state": "ready", "judged_at": now, "observed_at": now, "state_since": now, "node_count": 50}
         Cluster.objects.bulk_create(Cluster(name=f"cluster-{n}", group=f"group-{n % 4}", **seen) for n in range(100))
-    clusters = list(Cluster.objects.values_list("pk", flat=True))
+    clusters = list(Cluster.objects.order_by("pk").values_list("pk", flat=True))
     for day in range(days, 0, -1):
         with transaction.atomic():
             _add_day(clusters, now - timedelta(days=day), day)
@@ -170,27 +171,31 @@ def _add_samples(clusters: list[int], now: datetime, days: int) -> None:
     from scheduling.rules.series import Point, flatten
 
     chance = random.Random(1)
+    quiet = _figures(chance)
 
-    def points(start: int, step: int) -> Iterator[Point]:
-        for at in range(start, start + step * POINTS_IN_A_BLOCK, step):
-            figures = flatten(_figures(chance))
-            yield from (Point(at, figures, figures), Point(at, other := flatten(_figures(chance)), other))
+    def block(start: datetime, step: int, *, busy: bool) -> bytes:
+        first = int(start.timestamp())
+        readings = [flatten(_figures(chance) if busy else quiet) for _ in range(2 * POINTS_IN_A_BLOCK)]
+        points = (Point(first + n // 2 * step, each, each) for n, each in enumerate(readings))
+        return bytes(SampleBlock(step=step, start=start).add(points).packed)
 
     for step in STEPS:
         kept = min(timedelta(days=days), MINUTES_KEPT if step == min(STEPS) else timedelta.max)
         moments = range(int((now - kept).timestamp()), int((now - 80 * _MINUTE).timestamp()), step * POINTS_IN_A_BLOCK)
         starts = [SampleBlock.start_of(at, step) for at in moments]
         # A block's points are relative to its start, so one will do for all.
-        packed = SampleBlock(step=step, start=starts[0]).add(points(int(starts[0].timestamp()), step)).packed
+        packed = {busy: block(starts[0], step, busy=busy) for busy in (True, False)}
         for cluster in clusters:
+            same = {"cluster_id": cluster, "step": step, "packed": packed[cluster in clusters[:_BUSY]]}
             with transaction.atomic():
                 SampleBlock.objects.filter(cluster=cluster, step=step).delete()
-                _insert(
-                    SampleBlock, ({"cluster_id": cluster, "step": step, "start": at, "packed": packed} for at in starts)
-                )
-    recent = [(now - timedelta(seconds=ago), _figures(chance)) for ago in range(80 * 60, 0, -15)]
+                _insert(SampleBlock, (same | {"start": at} for at in starts))
     for cluster in clusters:
-        UsageSample.objects.bulk_create(UsageSample(cluster_id=cluster, at=at, **figures) for at, figures in recent)
+        busy = cluster in clusters[:_BUSY]
+        UsageSample.objects.bulk_create(
+            UsageSample(cluster_id=cluster, at=now - timedelta(seconds=ago), **_figures(chance) if busy else quiet)
+            for ago in range(80 * 60, 0, -15 if busy else -60)
+        )
 
 
 if __name__ == "__main__":

@@ -44,7 +44,7 @@ from scheduling.rules.action_kinds import ACTION_KINDS
 from scheduling.rules.groups import MODE_FIELDS
 from scheduling.rules.queues import QueueState
 from scheduling.rules.readiness import State
-from scheduling.search import newest_matches
+from scheduling.search import newest_matches, newest_of
 from scheduling.simulator.results import Cause, Stage
 
 _ALL_TIME = timedelta(days=3650)  # The longest that history can be kept.
@@ -363,12 +363,12 @@ class EventFilter(TimedFilter):
 
     def newest(self, count: int, before: int | None = None) -> QuerySet[Any] | None:
         given = self.form.cleaned_data
-        if not (text := given["q"]) or given["cluster"]:  # One cluster's events have an index.
+        text, shown = given["q"], self.time_range
+        if not (text or shown) or given["cluster"]:  # One cluster's events have an index.
             return None
         query = self.data.copy()
         query["q"] = ""
         rows = type(self)(query, self.queryset).qs.filter(**{"pk__lt": before} if before else {})
-        shown = self.time_range
         limits = {
             "category": given.get("category") or (rows.model is Action and Event.Category.ACTION),
             "outcome": given["outcome"],
@@ -377,8 +377,9 @@ class EventFilter(TimedFilter):
             "block__lte": before and before // BLOCK,
         }
         digests = SearchDigest.objects.filter(**{name: limit for name, limit in limits.items() if limit})
-        found = newest_matches(rows, Event.objects.filter(self.contains(text)), text, digests, count)
-        found += rows.filter(_of_clusters_named(text)).order_by("-pk").values_list("pk", flat=True)[:count]
+        found = newest_of(rows.filter(_of_clusters_named(text)) if text else rows, digests, count)
+        if text:
+            found += newest_matches(rows, Event.objects.filter(self.contains(text)), text, digests, count)
         return self.queryset.filter(pk__in=sorted(set(found))[-count:])
 
 

@@ -15,6 +15,7 @@ from scheduling.models import Event, Outcome, SearchDigest
 from scheduling.models.search import BLOCK, SEARCHED
 
 _BLOCKS_AT_ONCE = 16
+_FEW = 5000
 
 
 def newest_matches(
@@ -25,6 +26,16 @@ def newest_matches(
     `digests` may leave out those whose events are not in `rows`.
     """
     having = digests.alias(place=StrIndex("text", Value(text.casefold()))).filter(place__gt=0)
+    return _walk(rows, matching, having, count)
+
+
+def newest_of(rows: QuerySet[Any], digests: QuerySet[SearchDigest], count: int) -> list[int]:
+    """The highest `count` ids. Left alone, a database would find every row by an index, and sort them all."""
+    ids = list(rows.order_by().values_list("pk", flat=True)[: _FEW + 1])
+    return sorted(ids, reverse=True)[:count] if len(ids) <= _FEW else _walk(rows, Event.objects.all(), digests, count)
+
+
+def _walk(rows: QuerySet[Any], matching: QuerySet[Event], having: QuerySet[SearchDigest], count: int) -> list[int]:
     # In this order, a block that is digested between the two queries is still searched.
     runs = list(_undigested())
     runs += [(block, block + 1) for block in set(having.values_list("block", flat=True))]

@@ -1,5 +1,7 @@
 """One cluster's page."""
 
+from datetime import timedelta
+
 import msgspec
 from django.core.exceptions import ValidationError
 from django.http import HttpRequest, HttpResponseBase
@@ -26,6 +28,7 @@ from scheduling.rbac.access import Access
 
 _VIEWS = {"group": list(GROUPINGS), "heat": list(RESOURCES)}  # The first is the default.
 _MAX_ROWS = 10  # Of each short list. Each links to the whole.
+_LEAST_DEFAULT_RANGE = timedelta(minutes=1)
 _MAX_EVENTS = 30  # Of a window that was chosen.
 
 
@@ -36,9 +39,10 @@ def _unread(cluster: Cluster) -> dict[str, str]:
 
 
 def _default_range(cluster: Cluster) -> TimeRange:
-    """An hour, unless we have not known the cluster for long enough to fill much of that."""
-    short = TimeRange.last("15min")
-    return TimeRange.last("hour") if cluster.events.filter(at__lt=short.start).exists() else short
+    """An hour, or as much of it as we have known the cluster for."""
+    hour = TimeRange.last("hour")
+    first = cluster.events.order_by("at").values_list("at", flat=True).first() or hour.start
+    return TimeRange(max(hour.start, min(first, hour.end - _LEAST_DEFAULT_RANGE)), hour.end, live=True)
 
 
 @require_safe

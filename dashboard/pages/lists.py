@@ -198,7 +198,8 @@ def _long_page(filters: TimedFilter, matching: QuerySet[Any], query: QueryDict) 
     """A page, its rows, and whether there are more than were counted. Counting a year would be slow."""
     number = query.get("page", "")
     wanted = PAGE_SIZE * (max(1, int(number)) if number.isdecimal() and len(number) < 10 else 1)
-    quick = None if query.get("sort") or wanted > _MAX_COUNTED else filters.newest(wanted + 1)
+    searching = query.get("q") and not query.get("sort") and wanted <= _MAX_COUNTED
+    quick = filters.newest(wanted + 1) if searching else None
     most = wanted if quick is not None else wanted + _MAX_COUNTED - PAGE_SIZE
     ids = list((matching if quick is None else quick).values_list("pk", flat=True)[: most + 1])
     page = Paginator(ids, PAGE_SIZE).get_page(number)

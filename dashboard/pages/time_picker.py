@@ -1,6 +1,6 @@
 """The control that chooses a page's time window, and the reading of that window from the URL."""
 
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from django.core.exceptions import ValidationError
@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from dashboard.services.time_range import PARAMETERS, RANGES, TimeRange, chosen_range, parse_time
 
+_EARLIEST = datetime.fromtimestamp(0, UTC)
 _SLACK = timedelta(minutes=1)
 
 
@@ -73,15 +74,16 @@ def time_picker(query: QueryDict, shown: TimeRange | None) -> TimePicker:
     start, end, half = shown.start, shown.end, shown.length / 2
     nearest = next((name for name, length in RANGES.items() if shown.length <= length + _SLACK), "year")
     ahead = max(timedelta(0), min(half, now - end))
+    back = min(half, start - _EARLIEST)
     window = QueryDict(mutable=True)
     window.update({"range": query["range"]} if query.get("range") else shown.query)  # type: ignore[dict-item]
     return TimePicker(
         shown,
         presets,
         live_url=url(shown.query if shown.live else {"range": nearest}),
-        earlier_url=url(TimeRange(start - half, end - half).query),
+        earlier_url=url(TimeRange(start - back, end - back).query),
         later_url=url(TimeRange(start + ahead, end + ahead).query) if ahead and not shown.live else "",
-        wider_url=url(TimeRange(start - 2 * half + ahead, end + ahead).query),
+        wider_url=url(TimeRange(max(_EARLIEST, start - 2 * half + ahead), end + ahead).query),
         default_url=default_url,
         query=window.urlencode(safe=":"),
     )

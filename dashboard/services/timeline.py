@@ -10,8 +10,9 @@ from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from dashboard.services.time_range import TimeRange
-from scheduling.models import Cluster, Event, Incident, Outcome
+from scheduling.models import Cluster, Event, Incident
 from scheduling.models.history import PAUSES
+from scheduling.models.incidents import DONE
 from scheduling.rules.action_kinds import TAINT, UNTAINT
 from scheduling.rules.readiness import State
 
@@ -75,7 +76,7 @@ def _states(cluster: Cluster, shown: TimeRange, end: datetime) -> Iterator[Span]
 
 
 def _taints(cluster: Cluster, shown: TimeRange, end: datetime, openings: list[datetime]) -> Iterator[Span]:
-    done = cluster.events.filter(kind__in=(TAINT.name, UNTAINT.name), outcome=Outcome.DONE)
+    done = cluster.events.filter(DONE, kind__in=(TAINT.name, UNTAINT.name))
     changes = _changes(done.values_list(Coalesce("action__sent_at", "at"), "kind", "action__target"), shown)
     for hub in {hub for *_, hub in changes}:
         for since, until, kind in _held([each[:2] for each in changes if each[2] == hub], end):

@@ -128,7 +128,8 @@ def lasting(seconds: int) -> str:
 
 @register.filter
 def percent(value: float) -> str:
-    return f"{value:g}%"
+    """Rounded down, with more digits where the nines matter."""
+    return f"{value if value >= 99 else int(value * 10) / 10:g}%"
 
 
 @register.filter

@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any, Self
 
 from django.db import models
-from django.db.models import F, Func, OuterRef, Subquery, TextField, Value
+from django.db.models import F, Func, OuterRef, Q, Subquery, TextField, Value
 from django.db.models.functions import Cast, Coalesce, Concat, Greatest, Least
 from django.utils import timezone
 
@@ -14,6 +14,8 @@ from scheduling.rules.action_kinds import TAINT, UNTAINT
 from scheduling.rules.readiness import State
 from scheduling.rules.reasons import Outcome
 
+# Not an equality, with which SQLite would go through the whole fleet's actions by the index of outcomes.
+DONE = Q(outcome__iexact=Outcome.DONE)
 _SEPARATOR = "\x1e"
 
 
@@ -32,7 +34,7 @@ class IncidentQuerySet(models.QuerySet["Incident"]):
         """Add when our taint went on and came off, and what people did, from the history."""
         now = Value(timezone.now())
         here = Event.objects.filter(cluster=OuterRef("cluster"))
-        done = here.filter(outcome=Outcome.DONE).order_by("at").values(sent=Coalesce("action__sent_at", "at"))
+        done = here.filter(DONE).order_by("at").values(sent=Coalesce("action__sent_at", "at"))
         taints = done.filter(kind=TAINT.name, at__gte=OuterRef("opens"), at__lte=OuterRef("closes"))
         lifts = done.filter(kind=UNTAINT.name, at__gte=OuterRef("tainted_at"))
 

@@ -95,6 +95,7 @@ def test_a_stored_time_is_shown_in_the_readers_zone(watch, viewer):
 
 def test_a_search_by_digests_finds_what_reading_every_row_does(watch, viewer, monkeypatch):
     monkeypatch.setattr(search, "_BLOCKS_AT_ONCE", 1)
+    monkeypatch.setattr(search, "_FEW", 50)
     fill([watch.cluster, *[seed.cluster("west")] * 30, None], 5 * BLOCK)
     prune(at(0))
     assert SearchDigest.objects.values("block").distinct().count() >= 3

@@ -20,6 +20,7 @@ from scheduling.rules.series import Point
 from scheduling.simulator.results import Stage
 
 _SIZE = 1000  # Of the square that lines are drawn in. The browser stretches it.
+_LEAST_WIDTH = 3  # Of a span, so that the shortest still shows.
 _FINE_STEP, _FINE_UP_TO = 5, timedelta(minutes=25)
 _HOUR, _DAY = 3600, 24 * 3600
 _TICKS = (10, 30, 60, 120, 300, 600, 900, 1800, _HOUR, 2 * _HOUR, 3 * _HOUR, 6 * _HOUR, 12 * _HOUR, _DAY, 2 * _DAY)
@@ -162,7 +163,7 @@ class _Frame:
         for span in sorted(held):
             those = runs.setdefault((span.kind, span.label), [])
             start, end = round(span.start.timestamp(), 1), round(span.end.timestamp(), 1)
-            if those and start - those[-1][1] < 2 * self.length / _SIZE:
+            if those and start - those[-1][1] < _LEAST_WIDTH * self.length / _SIZE:
                 those[-1][1:] = max(end, those[-1][1]), True
             else:
                 those.append([start, end, False])
@@ -176,7 +177,7 @@ class _Frame:
         paths = dict.fromkeys(reversed(_LANES), "")  # The worst state is drawn last.
         for kind, start, end, _ in self.spans:
             _, top, height = _LANES[kind]
-            width = max(3, round(self._x(end) - self._x(start)))  # However short, it shows.
+            width = max(_LEAST_WIDTH, round(self._x(end) - self._x(start)))
             paths[kind] += f"M{min(self._x(start), _SIZE - width):.0f} {top}h{width}v{height}h-{width}z"
         shapes = "".join(f'<path class="lane {kind}" d="{path}"/>' for kind, path in paths.items() if path)
         return f'<svg viewBox="0 0 {_SIZE} {_SIZE}" preserveAspectRatio="none">{shapes}</svg>'

@@ -52,6 +52,7 @@
       const at = new Date(form.parentElement.dataset[name] * 1000);
       const local = Number.isNaN(at.getTime()) ? "" : iso(at / 1000 - at.getTimezoneOffset() * 60).slice(0, -1);
       if (!(local && form[name] === document.activeElement)) form[name].value = local;
+      form[name].step = local ? 1 : 60; // An empty field does not ask for seconds.
       form[name].dataset.shown = form[name].value && `${form[name].value} ${at / 1000}`;
     }
   }
@@ -93,7 +94,7 @@
   };
   const marks = make("div", "chart-marks");
   const tip = make("div", "chart-tip");
-  tip.setAttribute("role", "status");
+  tip.setAttribute("aria-live", "polite");
   document.body.append(marks, tip);
   const time = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium", hourCycle: "h23" });
 
