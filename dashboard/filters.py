@@ -300,7 +300,8 @@ class _TimeRangeForm(forms.Form):
 
     def clean(self) -> None:
         if not self.errors:
-            self.time_range = chosen_range(*map(self.cleaned_data.get, PARAMETERS), length=_ALL_TIME)
+            name, start, end = map(self.cleaned_data.get, PARAMETERS)
+            self.time_range = chosen_range(name, start, end, _ALL_TIME)
 
 
 class TimedFilter(ListFilter):

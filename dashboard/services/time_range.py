@@ -74,7 +74,7 @@ def chosen_range(
     if name:
         return TimeRange.last(name)
     if start is None:
-        return end and TimeRange(end - length, end)
+        return TimeRange(end - length, end) if end else None
     chosen = TimeRange(start, end or timezone.now(), live=end is None)
     if chosen.start >= chosen.end:
         raise ValidationError({"from": f"Give a time before {'to' if end else 'now'}."})

@@ -51,7 +51,7 @@ def spans(cluster: Cluster, shown: TimeRange) -> list[Span]:
         *_taints(cluster, shown, end, [at for at, answer in gate if answer]),
         *_overrides(cluster, shown),
     ]
-    cut = (each._replace(start=max(each.start, shown.start), end=min(each.end, end)) for each in found)
+    cut = (Span(kind, max(since, shown.start), min(until, end), label) for kind, since, until, label in found)
     return [each for each in cut if each.start < each.end]
 
 

@@ -17,7 +17,7 @@ from scheduling.models import Cluster
 from tests.deploy import rows
 from tests.deploy.manual import blocks, run
 from tests.deploy.scene import is_tainted, set_scene
-from tests.support.product import SCHEDWATCH, environment, schedwatch
+from tests.support.product import SCHEDWATCH, environment, run_python, schedwatch
 from tests.support.rig import changes_sent, make_orphan, set_modes, set_policy, status
 from tests.upgrades.test_upgrades import RELEASES
 
@@ -166,3 +166,31 @@ def test_the_backup_of_each_release_is_restored_as_its_database_is_upgraded(rele
     restored = rows.in_postgres(url) if url else rows.in_sqlite(tmp_path / "new/schedwatch.sqlite3")
     assert restored == rows.in_sqlite(upgraded)
     assert restored["scheduling_action"]
+
+
+PACKED_PEAK = """
+from datetime import timedelta
+from django.utils import timezone
+from scheduling.models import Cluster, UsageSample
+from scheduling.models.samples import read_points
+from scheduling.retention import prune
+now = timezone.now()
+prune(now + timedelta(hours=2))
+points = read_points(Cluster.objects.get(), now - timedelta(days=1), now, 3600)
+print(UsageSample.objects.count(), max(point.high["pending_pods"] for point in points))
+"""
+ONE_SAMPLE = """
+from django.utils import timezone
+from scheduling.models import Cluster
+east = Cluster.objects.create(name="east")
+east.samples.create(at=timezone.now(), pending_pods=40, allocatable={}, used={}, reserved={})
+"""
+
+
+def test_packed_samples_move_to_postgresql(good, postgres, tmp_path):
+    old = environment(shutil.copytree(good[2], tmp_path / "old"))
+    new = environment(tmp_path / "new", DATABASE_URL=postgres.new_database())
+    assert run_python(ONE_SAMPLE + PACKED_PEAK, old) == "0 40"
+    run(SCHEDWATCH, "backup", tmp_path / "backup", env=old)
+    run(SCHEDWATCH, "restore", "--move", tmp_path / "backup", env=new)
+    assert run_python(PACKED_PEAK, new) == "0 40"
