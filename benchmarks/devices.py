@@ -34,7 +34,7 @@ from scheduling.manifests.workloads import read_request
 from scheduling.rules.usage import compute_usage
 from scheduling.simulator.queries.fit import fit
 
-GPUS, HELD_SHARE, JOBS, WAITING_JOBS, POLLS = 8, 0.75, 300, 20, 9
+GPUS, HELD_SHARE, JOBS, WAITING_JOBS, POLLS = 8, 0.75, 300, 20, 5
 MODELS = {"NVIDIA H100 80GB HBM3": "80Gi", "NVIDIA A100-SXM4-40GB": "40Gi", "NVIDIA L4": "24Gi"}
 _GPU = f"device.attributes['{d.NVIDIA}']"
 _LARGE = (
@@ -43,7 +43,7 @@ _LARGE = (
 TEMPLATES = {
     "one": d.claim_spec(d.wanted()),
     "pair": d.claim_spec(d.wanted(2, _LARGE), constraints=[{"matchAttribute": f"{d.NVIDIA}/numa"}]),
-    "all": d.claim_spec([d.wanted(None, _LARGE), d.wanted(GPUS)]),
+    "all": d.claim_spec([d.wanted(None, _LARGE), d.wanted(GPUS // 2)]),
     "too-many": d.claim_spec(d.wanted(GPUS + 1, _LARGE)),
 }
 
@@ -66,6 +66,8 @@ class GpuCluster:
         for node in self._nodes:
             for number in (number for number in range(GPUS) if self._rng.random() < HELD_SHARE):
                 self._add(node, (d.NVIDIA, node, f"gpu-{number}"))
+
+    def add_waiting(self) -> None:
         [waiting] = _decoded(PODS, m.pod("waiting", requests={"cpu": "100m"}, **d.claiming("too-many"))).values()
         for number in range(10 * WAITING_JOBS):
             owner, name = Owner(kind="Job", name=f"waiting-{number % WAITING_JOBS}"), f"waiting-{number}"
@@ -96,7 +98,7 @@ class GpuCluster:
         self._claims[f"default/{name}"] = replace(self._claim, allocated=True, node=node, devices=(device,), **own)
 
 
-def _polls(gpu_cluster: GpuCluster) -> float:
+def _polls(gpu_cluster: GpuCluster) -> None:
     """What a poll works out from its snapshot, and the rows that it writes."""
     os.environ["DJANGO_SETTINGS_MODULE"] = "dashboard.settings"
     from dashboard.cli.database import open_database
@@ -111,7 +113,9 @@ def _polls(gpu_cluster: GpuCluster) -> float:
 
     pk = Cluster.objects.create(name="gpus").pk
     writer, derived, costs = ClusterWriter(pk), None, []
-    for _ in range(POLLS + 1):
+    for number in range(2 * POLLS + 1):
+        if number == POLLS + 1:
+            gpu_cluster.add_waiting()
         gpu_cluster.churn()
         began = time.process_time()
         derived = Derived.of(pk, gpu_cluster.snapshot(), derived)
@@ -120,14 +124,15 @@ def _polls(gpu_cluster: GpuCluster) -> float:
             writer.store(derived)
         costs.append(time.process_time() - began)
     show("the first poll", f"{costs[0]:7.2f} s")
-    return statistics.median(costs[1:])
+    judge("a later poll", statistics.median(costs[1:-POLLS]), "s", most=0.3)
+    judge(f"the same while {WAITING_JOBS} Jobs wait for devices", statistics.median(costs[-POLLS:]), "s", most=0.3)
 
 
 def _measure(size: int) -> None:
     gc.set_threshold(GC_THRESHOLD)
     heading(f"Devices: {size:,} nodes with {GPUS} GPUs each, in CPU time")
     gpu_cluster = GpuCluster(size)
-    judge(f"a poll, while {WAITING_JOBS} Jobs wait for devices", _polls(gpu_cluster), "s", most=0.3)
+    _polls(gpu_cluster)
     cluster_usage = compute_usage(gpu_cluster.snapshot())
     for template, replicas in (("one", 1), ("one", 1000), ("pair", 100), ("all", 8), ("too-many", 1)):
         manifest = workload("Deployment", "train", replicas=replicas, pod_spec=d.claiming(template))

@@ -67,7 +67,8 @@ def assemble(probe: ProbeResult, reflectors: Mapping[str, Reflector]) -> Observa
             if kind.all_or_nothing and (odd := contents.unreadable):
                 problems[kind.name] = f"{odd[0].namespace}/{odd[0].name} cannot be decoded"
         elif kind.explains:
-            objects[kind.name] = None if is_needed(kind, reflectors) or not discovery.complete else {}
+            served = not kind.discovered or kind.name in discovery.served
+            objects[kind.name] = None if (served and is_needed(kind, reflectors)) or not discovery.complete else {}
             if kind.name in reflectors and not reflectors[kind.name].settled:
                 del problems[kind.name]  # Its first list comes at any time, and is no trouble to report.
         else:

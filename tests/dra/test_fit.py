@@ -216,6 +216,19 @@ def test_a_no_says_why(sentence, case):
     assert sentence in " ".join(answer.reasons)
 
 
+def test_a_cordoned_node_keeps_its_devices_when_advice_uncordons_it():
+    objects = [node("a", cordoned=True), *machine("a")[1:], pod("x", "a", **CLAIMING), held("x", "a", 0)]
+    suggestion = ask(objects, deployment(replicas=2, **CLAIMING)).workloads[0].stopped_by.suggestion
+    assert (suggestion.pods, suggestion.nodes) == (1, ("a",))
+
+
+def test_an_autoscaler_copies_a_nodes_devices_and_may_have_others():
+    autoscaled = [*machine("a"), pod("cluster-autoscaler", "a", app="cluster-autoscaler")]
+    like_a, larger = (ask(autoscaled, template(d.wanted(count)), own(2)) for count in (2, 3))
+    assert (like_a.fits, like_a.after_scale_up, larger.fits, larger.after_scale_up) == (None, True, None, False)
+    assert "cannot tell which devices" in " ".join(larger.reasons)
+
+
 def test_nodes_without_free_devices_have_no_room():
     assert ask(TWO, deployment(replicas=5, **CLAIMING)).room is Room.IN_USE
 

@@ -1,6 +1,7 @@
 """Devices on their way from a real API server to the pages, the API and the metrics."""
 
 import json
+from contextlib import ExitStack
 
 import msgspec
 import pytest
@@ -16,10 +17,12 @@ from scheduling.kinds.common.quantities import gpus
 from scheduling.models import Finding, PendingGroup
 from scheduling.rules.findings import unreadable
 from scheduling.rules.findings.base import FindingInputs
+from scheduling.simulator.queries.fit import fit
 from tests.api.client import token_for
-from tests.dra.builders import cluster_usage, machine
+from tests.dra.builders import ONE_GPU, cluster_usage, machine
 from tests.dra.test_differential import Scene
-from tests.fit.builders import THEN
+from tests.fit.builders import THEN, deployment, request
+from tests.fit.test_differential import usage_of
 from tests.support.product import schedwatch
 from tests.support.rig import status
 from tests.support.waiting import eventually
@@ -43,6 +46,17 @@ def test_the_other_kinds_are_read_only_while_there_are_devices_or_claims(plane, 
         eventually(lambda: len(watched(worker)) == len(DRA.kinds))
         plane.api.delete(stored)
         eventually(lambda: watched(worker) == {"resourceslices"})
+
+
+@real
+def test_a_server_with_no_feature_gates_gets_an_answer(other_cluster, tmp_path):
+    """It serves no DeviceTaintRules, which is not the same as our failing to read them."""
+    with ExitStack() as stack:
+        for item in (m.node("a"), d.resource_slice("a", d.gpus(2)), d.device_class(), ONE_GPU):
+            stack.callback(other_cluster.api.delete, other_cluster.api.create(item))
+        usage = usage_of(other_cluster, tmp_path)
+    answers = (fit(usage, request(deployment(replicas=count, **d.claiming("gpu")))) for count in (2, 3))
+    assert [each.fits for each in answers] == [True, False]
 
 
 @real

@@ -94,7 +94,7 @@ class _Shared:
     """What all forks of a state have in common."""
 
     def __init__(self, state: ClusterState) -> None:
-        self.inventory = Inventory(state.snapshot, state.devices.positions)
+        self.inventory = Inventory(state.snapshot, state.devices.positions, state.devices.unbound)
         self.judges: dict[Claims, Judge] = {}
 
 

@@ -12,6 +12,7 @@ from scheduling.integrations.dra.kinds.resource_claim import RESOURCE_CLAIMS, De
 from scheduling.integrations.dra.kinds.resource_slice import RESOURCE_SLICES, ResourceSlice, newest_generations
 from scheduling.integrations.dra.matching import Device
 from scheduling.kinds.common.snapshot import Snapshot
+from scheduling.kinds.pod import Pod
 from scheduling.rules.checkpoints import checkpoint
 from scheduling.simulator.state.nodesets import NodeSet, set_of
 
@@ -28,7 +29,8 @@ class NodeGroup:
 
 
 class Inventory:
-    def __init__(self, snapshot: Snapshot, positions: Mapping[str, int]) -> None:
+    def __init__(self, snapshot: Snapshot, positions: Mapping[str, int], unbound: Sequence[Pod]) -> None:
+        self._unbound = unbound
         self.claims = snapshot.of(RESOURCE_CLAIMS) or {}
         rules = list((snapshot.of(DEVICE_TAINT_RULES) or {}).values())
         by_node = defaultdict(list)
@@ -82,8 +84,9 @@ class Inventory:
 
     @cached_property
     def by_owner(self) -> dict[tuple[str, str], ResourceClaim]:
-        """Those made from templates, by the pod's uid and its name for the claim."""
-        return {(each.owner_uid, each.name_in_pod): each for each in self.claims.values() if each.owner_uid}
+        """Those made from templates for pods that have no node, by the pod's uid and its name for the claim."""
+        uids = {pod.uid for pod in self._unbound if pod.uid}
+        return {(each.owner_uid, each.name_in_pod): each for each in self.claims.values() if each.owner_uid in uids}
 
     def _mark_used(self) -> None:
         taken = {device for claim in self.claims.values() for device in claim.devices}

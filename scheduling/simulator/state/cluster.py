@@ -66,7 +66,7 @@ class ClusterState:
         self.waiting = [pod for pod in cluster_usage.unbound if pod.deletion_deadline is None]
         self.opened: list[int] = []  # A node each time that it loses pods, or is added: it may take a refused pod.
         self.mounts = Mounts(ordered, self.snapshot.of(CSI_NODES) or {}, self.storage.driver_of)
-        self.devices = Devices(self.snapshot, self.nodes.positions)
+        self.devices = Devices(cluster_usage, self.nodes.positions)
         self._reclaimable = ReclaimableResources(ordered, self.free.fork())
         self._usage = cluster_usage
         self._by_position = ordered.copy()
@@ -134,9 +134,9 @@ class ClusterState:
         """Add empty nodes, with the drivers and devices of the node `like`. Raises `ValueError` if a name is taken."""
         added = [self._usage.empty_node(structs.replace(node, attached_volumes={})) for node in nodes]
         self._set_nodes(self.nodes.plus([node_usage.node for node_usage in added]))
-        for position in range(len(self._by_position), len(self._by_position) + len(added)):
+        for position, node_usage in enumerate(added, len(self._by_position)):
             self.opened.append(position)
-            self.devices.record(Change.ADDED, position, [like])
+            self.devices.record(Change.ADDED, position, [like or node_usage.node.name])  # It may be one that returns.
         self._by_position += added
         self.mounts.add_nodes(added, like)
         self.free.extend([_unrequested(node_usage) for node_usage in added])

@@ -12,7 +12,7 @@ from scheduling.kinds.common.quantities import Amounts
 from scheduling.kinds.common.snapshot import Snapshot
 from scheduling.kinds.pod import Pod
 from scheduling.rules.devices import device_slices, served_resources
-from scheduling.rules.usage import NodeUsage
+from scheduling.rules.usage import ClusterUsage, NodeUsage
 from scheduling.simulator.podset import PodSet
 
 T = TypeVar("T")
@@ -33,7 +33,9 @@ class Event(NamedTuple):
 
 
 class Devices:
-    def __init__(self, snapshot: Snapshot, positions: Mapping[str, int]) -> None:
+    def __init__(self, cluster_usage: ClusterUsage, positions: Mapping[str, int]) -> None:
+        snapshot = cluster_usage.snapshot
+        self.unbound = cluster_usage.unbound  # At the start.
         self.positions = positions  # Of the nodes at the start.
         self.journal: list[Event] = []
         self._in_use = bool(device_slices(snapshot))
