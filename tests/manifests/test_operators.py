@@ -130,6 +130,13 @@ def test_requests_include_what_the_operator_adds(manifest, index, expected):
     assert (requests["cpu"], requests.get("memory", 0)) == expected
 
 
+def test_a_container_may_mount_the_token_that_kuberay_adds():
+    head = template()
+    head["spec"]["containers"][0]["volumeMounts"] = [{"name": "ray-token", "mountPath": "/token"}]
+
+    assert answer(ray_cluster(head=head, authOptions={"enableK8sTokenAuth": True})).fits is True
+
+
 def test_an_added_port_is_a_host_port_on_the_hosts_network():
     found = answer(pytorch_job(template(name="pytorch", hostNetwork=True)))
 

@@ -88,6 +88,8 @@ def _add_cluster(
     if reading.field["metadata"]["labels"].mapping().keys() & _GANG_LABELS:
         reading.doubt("asks for a batch scheduler, which depends on how KubeRay is set up", voids_no=True)
 
+    volumes = ("ray-token",) if spec["authOptions"]["enableK8sTokenAuth"].read(bool, False) else ()
+
     def add(name: str, node_type: str, group: Field, template: Field, replicas: int) -> None:
         own = {"ray.io/node-type": node_type, "ray.io/group": "headgroup" if node_type == "head" else name}
         own |= {} if generated else {"ray.io/cluster": reading.name}
@@ -96,7 +98,7 @@ def _add_cluster(
         labels |= template["metadata"]["labels"].read(Labels, {}) | group["labels"].read(Labels, {}) | own
         pattern = rf"{re.escape(reading.name)}(-raycluster)?-[a-z0-9]{{5}}" if generated else ""
         template = with_port(template, 0, "metrics", 8080)
-        reading.add(Role(name, template, replicas, labels, "RayCluster", equalities(own), pattern))
+        reading.add(Role(name, template, replicas, labels, "RayCluster", equalities(own), pattern, volumes))
 
     add("head", "head", spec["headGroupSpec"], _head(reading, spec, sidecar), 1)
     for group in spec["workerGroupSpecs"]:
