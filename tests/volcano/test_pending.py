@@ -150,4 +150,4 @@ def test_from_the_api_server_to_the_pages(rig, plane, client):
     for index, pod in enumerate(members("gang", [""] * 3)):
         api.bind(pod, f"gpu-{index}")
     worker.poll_until(lambda: Queue.objects.filter(waiting=0, admitted=1).exists())
-    worker.poll_until(lambda: PendingGroup.objects.filter(name=group.name, progress="starting").exists())
+    worker.poll_until(lambda: PendingGroup.with_ended.filter(name=group.name, progress="starting").exists())
