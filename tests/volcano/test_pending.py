@@ -149,5 +149,6 @@ def test_from_the_api_server_to_the_pages(rig, plane, client):
     api.create(make.node("gpu-2", gpus=8))
     for index, pod in enumerate(members("gang", [""] * 3)):
         api.bind(pod, f"gpu-{index}")
+        api.set_status(pod, make.pod_status())
     worker.poll_until(lambda: Queue.objects.filter(waiting=0, admitted=1).exists())
-    worker.poll_until(lambda: PendingGroup.with_ended.filter(name=group.name, progress="starting").exists())
+    worker.poll_until(lambda: PendingGroup.with_ended.filter(name=group.name, progress="running").exists())
