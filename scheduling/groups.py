@@ -160,5 +160,6 @@ def store_assignment(old: Assignment, new: Assignment, *, actor: str, reason: st
 def _why(cluster: Assignment, policy: Policy) -> str:
     group = policy.groups.get(cluster.group, NO_GROUP)
     matched = f"Its name and labels match the group {group.name}." if group.name else "No group matches it."
-    waits = " The group's modes wait for an admin to confirm them." * bool(cluster.awaited_modes(policy))
+    awaited = cluster.awaited_modes(policy) and not cluster.is_new  # A new one may get them with its next poll.
+    waits = " The group's modes wait for an admin to confirm them." * bool(awaited)
     return f"{matched}{waits} {cluster.notice}".strip()
