@@ -168,6 +168,11 @@ def test_the_answer_names_what_moves_and_what_is_gone():
     assert changes == [("a", True, 3000, 1000), ("b", False, 1000, 2000), ("c", False, 1000, 2000)]
 
 
+def test_a_pod_without_a_controller_is_named_though_a_budget_keeps_it():
+    answer = ask([NODES, pod("debug", "a", "web"), budget(min_available=1)])
+    assert (outcome(answer), [row.name for row in answer.not_recreated]) == (blocked(), ["debug"])
+
+
 def test_a_hang_half_way_is_explained():
     answer = ask([NODES, app("web", "a a a a"), FILLER, budget(max_unavailable=1)])
     assert answer.summary == "Draining 1 node would hang on the budget default/web and leave 1 pod with nowhere to go."

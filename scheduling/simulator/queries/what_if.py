@@ -35,13 +35,15 @@ def what_if(cluster_usage: ClusterUsage, question: Question) -> WhatIf:
     step = _stuck_step(scenario, verdict)
     node = scenario.state.nodes[scenario.positions[step - 1]].name if step else ""
     stuck = f"step {step:,} of {len(scenario.positions):,} ({node})" if step else ""
+    # Also those that a drain would reach only once it no longer hangs.
+    bare = {(pod.namespace, pod.name) for pod in (*scenario.displaced, *trial.not_recreated) if pod.owner is None}
     answer = WhatIf(
         survives=verdict.survives,
         summary=explanation.summary(scenario, verdict, blocked_by, stuck),
         displaced=len(scenario.displaced),
         unplaced=tuple(explanation.unplaced(verdict)),
         blocked_by=tuple(blocked_by),
-        not_recreated=tuple(Named(namespace=pod.namespace, name=pod.name) for pod in trial.not_recreated),
+        not_recreated=tuple(Named(namespace=key[0], name=key[1]) for key in sorted(bare)),
         preempts=tuple(explanation.preempted(trial)),
         nodes_to_add=0 if verdict.survives else None,
         after_scale_up=verdict.after_scale_up,
