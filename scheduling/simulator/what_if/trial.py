@@ -324,7 +324,8 @@ class Trial:
     def left_waiting(self) -> Iterator[Replica]:
         """A pending pod that got a node makes up for a sibling that did not, since as many run as before."""
         running = (each.pod for each in self._latecomers if each.ready or each.position is not None)
-        spare = Counter((pod.namespace, pod.owner) for pod in running if pod.owner and pod.owner.kind != "StatefulSet")
+        siblings = (pod for pod in running if pod.owner and pod.owner.kind != "StatefulSet")
+        spare = Counter((pod.namespace, pod.owner) for pod in siblings)
         for each in (replica for replicas in self.waiting.values() for replica in replicas if replica.judged):
             if spare and spare[key := (each.pod.namespace, each.pod.owner)]:
                 spare[key] -= 1
