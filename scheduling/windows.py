@@ -31,9 +31,9 @@ def plan_windows(now: datetime, among: Q | None = None) -> None:
         for pk in (pk for pk, group in groups.items() if window.group in ("", group)):
             for kind in dict.fromkeys(window.overrides):
                 for span in spans:
-                    if row := _row_for(span, rows.get((pk, window.name, kind), ()), now):
-                        kept.add(row.pk)
-                        _fit(row, span, now)
+                    if found := _row_for(span, rows.get((pk, window.name, kind), ()), now):
+                        kept.add(found.pk)
+                        _fit(found, span, now)
                     else:
                         new.append(_new(window, pk, kind, span, now))
     Override.objects.bulk_create(new)

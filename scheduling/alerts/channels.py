@@ -8,8 +8,8 @@ from scheduling.models import Channel, Delivery
 
 def configured() -> dict[tuple[str, int], str]:
     """Each URL, by its audience and position."""
-    lists = {Channel.Audience.ALERTS: settings.ALERT_URLS, Channel.Audience.NOTICES: settings.NOTICE_URLS}
-    lists |= settings.CHANNEL_URLS
+    usual = {Channel.Audience.ALERTS.value: settings.ALERT_URLS, Channel.Audience.NOTICES.value: settings.NOTICE_URLS}
+    lists = usual | settings.CHANNEL_URLS
     return {(audience, position): url for audience, urls in lists.items() for position, url in enumerate(urls, 1)}
 
 

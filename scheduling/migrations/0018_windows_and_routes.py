@@ -1,8 +1,10 @@
+from typing import Any
+
 from django.db import migrations, models
 from django.utils import timezone
 
 
-def leave_the_past_unrecorded(apps, schema_editor):
+def leave_the_past_unrecorded(apps: Any, schema_editor: Any) -> None:
     overrides = apps.get_model("scheduling", "Override").objects.using(schema_editor.connection.alias)
     overrides.filter(expires_at__lte=timezone.now()).update(expiry_recorded=True)
 

@@ -130,7 +130,7 @@ def test_a_hub_needs_the_add_on_for_tainting_only(hub, bench, as_admin):
     eventually(lambda: off(review(client)) == {})
     hub.audit.forget()
     access = review(client)
-    assert len(hub.requests()) == 3 + len(access.hubs)  # One look at each hub's resources.
+    assert len(hub.requests()) == 4 + len(access.hubs)  # One look at each hub's resources, and at those of DRA.
     assert (access.hubs, access.koordinator) == (("clusternet", "karmada", "ocm"), False)
     assert msgspec.json.decode(msgspec.json.encode(access), type=Access) == access
 
