@@ -68,7 +68,7 @@ def waiting(message: str, reason: str = "Pending") -> Json:
 def populate(api: Api) -> None:
     """Two queues share two nodes. They also have quota for a third, which is not there."""
     for index in (1, 2):
-        labels = {POOL: "a100", ZONE: "gpu-lab-1a"}
+        labels = {POOL: "a100", ZONE: "gpu-lab-1a", "nvidia.com/gpu.product": "NVIDIA-A100-SXM4-80GB"}
         taints = [{"key": "dedicated", "value": "a100", "effect": "NoSchedule"}]
         api.create(m.node(f"a100-{index}", cpu="64", memory="512Gi", gpus=8, labels=labels, taints=taints))
     for name in ("a100", "h100"):

@@ -5,8 +5,7 @@ from scheduling.kinds.common.security import SecuredTemplate
 from scheduling.manifests.contents import ManifestObject
 from scheduling.manifests.documents import Field
 from scheduling.rules.pod_security import violations
-from scheduling.simulator.admission.queueing import QUEUE_GROUP
-from scheduling.simulator.template import Template
+from scheduling.simulator.template import QUEUE_GROUP, Template
 
 # An annotation and its value, and how the names begin of the containers that it keeps out.
 _OPT_OUTS = {("sidecar.istio.io/inject", "false"): "istio-", ("linkerd.io/inject", "disabled"): "linkerd-"}

@@ -20,7 +20,7 @@ from scheduling.kinds.persistent_volume_claim import CLAIMS, Claim
 from scheduling.kinds.pod import Owner, Pod
 from scheduling.kinds.priority_class import PRIORITY_CLASSES
 from scheduling.kinds.storage_class import STORAGE_CLASSES
-from scheduling.simulator.template import Template
+from scheduling.simulator.template import ADMITTED_LABEL, QUEUE_LABEL, Template
 
 VOLCANO_SCHEDULER = "volcano"
 
@@ -207,4 +207,5 @@ def portable_pod_set_of(pod: Pod, snapshot: Snapshot) -> PodSet:
     priority_class = (snapshot.of(PRIORITY_CLASSES) or {}).get(spec.priority_class_name)
     if priority_class and priority_class.global_default:
         spec = replace(spec, priority_class_name="")
-    return replace(pod_set, spec=spec, new_claims=tuple(new_claims))
+    queue = {QUEUE_LABEL: pod.labels[ADMITTED_LABEL]} if ADMITTED_LABEL in pod.labels else {}  # It must queue again.
+    return replace(pod_set, spec=spec, labels=pod_set.labels | queue, new_claims=tuple(new_claims))

@@ -8,6 +8,10 @@ from scheduling.kinds.common.messages import CreateCause
 from scheduling.kinds.common.podspec import Labels
 from scheduling.rules.pod_security import Violation
 
+QUEUE_GROUP = "kueue.x-k8s.io"
+QUEUE_LABEL = f"{QUEUE_GROUP}/queue-name"
+ADMITTED_LABEL = f"{QUEUE_GROUP}/local-queue-name"  # On the pods of a Job that a queue has let through.
+
 
 class DryRun(Struct, frozen=True):
     """What one cluster's API server said to the workload and to one of its pods."""

@@ -1,4 +1,4 @@
-"""Situations in which it is known what Kueue and kube-scheduler do."""
+"""Situations that were also played against Kueue 0.19.2 and kube-scheduler, which did as `runs` says."""
 
 from dataclasses import dataclass
 

@@ -3,6 +3,7 @@ import pytest
 from dashboard.demo import kueue as k
 from dashboard.demo import manifests as m
 from dashboard.demo.workloads import workload
+from scheduling.installed import WATCHED_KINDS
 from scheduling.integrations.kueue.api import LEASE
 from scheduling.simulator.queries.fit import fit
 from tests.fit.builders import request
@@ -145,6 +146,23 @@ def test_the_workloads_of_a_manifest_share_the_quota():
     assert_answer(ask(queue(a100=8), job(4, name="a"), job(5, name="b")), False, "can have 4 now")
     pinned = job(4, name="b", nodeSelector={"model": "a100"})
     assert_answer(ask(queue(a100=4, h100=4), job(4, name="a"), pinned), None, "depends on the order")
+
+
+def test_the_manifests_own_queues_are_applied():
+    assert_answer(ask(queue(a100=8), k.local_queue("own", "team"), job(8, to="own")), True, "a100")
+    assert_answer(ask(queue(a100=8), *queue(a100=2), job(4)), False, "more than 2")
+    assert_answer(ask(FULL, *queue(a100=9), job(3)), False, "can have 2 now")
+    assert_answer(ask(queue(a100=8), *queue("own", h100=8), job(1, to="own")), None, "has not yet said")
+    assert ask([], *queue(a100=2), job(4, tolerations=[TOLERATION]), api_groups=frozenset()).fits
+
+
+@pytest.mark.parametrize(("quota", "fits", "replicas"), [(5, True, 5), (4, False, 0)])
+def test_an_operators_workload_is_admitted_as_a_whole_and_resumed(quota, fits, replicas):
+    roles = [{"name": name, "template": {"spec": job(1, pods)["spec"]}} for name, pods in (("lead", 1), ("work", 4))]
+    job_set = m.manifest("jobset.x-k8s.io/v1alpha2", "JobSet", "new", spec={"suspend": True, "replicatedJobs": roles})
+    served = frozenset(each.name for each in WATCHED_KINDS)
+    answer = ask(queue(h100=quota), labelled(job_set, {k.QUEUE_LABEL: "team"}), served=served)
+    assert (answer.fits, answer.replicas) == (fits, replicas), answer.reasons
 
 
 def test_a_job_that_waits_keeps_its_place_when_it_is_applied_again():

@@ -19,13 +19,14 @@ from scheduling.simulator.queries.fit import fit
 from scheduling.simulator.request import FitRequest
 from scheduling.simulator.results import Stage
 from tests.fit.builders import THEN
-from tests.kueue.builders import GPU, Earlier, cluster_usage, cohort, job, queue, with_identity
+from tests.kueue.builders import GPU, TOLERATION, Earlier, cluster_usage, cohort, job, queue, with_identity
 from tests.kueue.cases import SHARED, STRICT, quota
 
 FULL = [*queue(a100=8), Earlier("old", 8, "a100")]
 EVICTED = [m.condition("Evicted", True, "PodsReadyTimeout"), m.condition("Requeued", False, "PodsReadyTimeout")]
 CHECKING = {"admissionChecks": [{"name": "provision", "state": "Pending"}], "conditions": []}
 COUNTED = {"resourceRequests": [{"name": "main", "resources": {GPU: "1", "memory": "1Gi"}}]}
+KEPT = k.waiting("Workload no longer fits after processing another workload")
 INVALID = k.waiting("resources didn't satisfy LimitRange constraints: spec.podSets[0]")
 
 
@@ -51,6 +52,7 @@ WAITS = {
     "an admission check": ([*FULL, Earlier("it", 1, "a100", status=CHECKING)], "admission_checks", None, "provision"),
     "Kueue counts a default request": ([*FULL, Earlier("it", 1, status=COUNTED)], "inadmissible", 1, "for memory"),
     "it breaks a LimitRange": ([*FULL, Earlier("it", 1, status=INVALID)], "inadmissible", 1, "LimitRange"),
+    "the quota is kept for another": ([*queue(a100=8), Earlier("it", 1, status=KEPT)], "waiting_for_quota", 1, "kept"),
     "there is quota": ([*queue(a100=8), Earlier("it", 1)], "unknown", 1, "has quota for it"),
     "behind a StrictFIFO head, with no condition": (
         [
@@ -187,6 +189,14 @@ def test_an_operators_workload_takes_all_its_pod_sets_along_and_needs_the_operat
     too_small = fit(cluster_usage(*queue(h100=4), **served), question)
     assert (too_small.fits, too_small.replicas, too_small.wanted) == (False, 0, 5)
     assert fit(cluster_usage(*queue(h100=5)), question).fits is None
+
+
+def test_a_pod_that_was_admitted_must_queue_again_in_another_cluster():
+    owner, labels = with_identity(job(4), 0), {"kueue.x-k8s.io/local-queue-name": "team"}
+    pod = m.pod("new-1", owner=owner, labels=labels, requests={GPU: "4"}, tolerations=[TOLERATION])
+    (group,) = explain_stages(cluster_usage(*FULL, pod)).groups[Stage.NOT_SCHEDULED]
+    question = FitRequest((group.workload,), on_top=True)
+    assert [fit(cluster_usage(*queue(h100=gpus)), question).fits for gpus in (4, 3)] == [True, False]
 
 
 def test_no_env_value_command_or_annotation_is_kept():

@@ -11,8 +11,8 @@ from scheduling.integrations.kueue.local_queue import LOCAL_QUEUES
 from scheduling.integrations.queueing import Applicant
 from scheduling.kinds.common.podspec import Labels
 from scheduling.kinds.common.snapshot import Snapshot
-from scheduling.simulator.admission.queueing import QUEUE_LABEL
 from scheduling.simulator.podset import PodSet
+from scheduling.simulator.template import QUEUE_LABEL
 
 # Kueue reads the queue from these objects themselves. For any other kind it reads it from each pod.
 _AS_A_WHOLE = {

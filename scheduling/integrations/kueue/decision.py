@@ -34,6 +34,11 @@ def _unsure(sentence: str) -> Decision:
     return Decision(Obstacle(Cause.UNKNOWN, sentence))
 
 
+def _edited(application: Application) -> Caveat:
+    sentence = f"Kueue edits the template of {application.title}, so we cannot tell whether the manifest changes it."
+    return Caveat(sentence, voids_no=True)
+
+
 class Decider:
     """For one manifest. Each workload that is admitted leaves less quota for the next."""
 
@@ -43,6 +48,12 @@ class Decider:
         self._charged: list[tuple[str, Assignment]] = []
 
     def decide(self, application: Application) -> Decision:
+        decision, pod_set = self._decide(application), application.pod_set
+        if application.exists and pod_set.strategy and not application.members[0].current:
+            decision.caveats.append(_edited(application))
+        return decision
+
+    def _decide(self, application: Application) -> Decision:
         queues, own = self._queues, self._workload_of(application)
         if own and own.reservation:
             return self._keep(application, own, own.reservation.flavors, own.reservation.awaited_checks)
@@ -83,8 +94,7 @@ class Decider:
             return _unsure(f"It has quota, and waits for the admission checks {first_few(checks)}.")
         if len(set(flavors)) != 1 or sizes(application.demands()) != sizes(own.demands):
             return _unsure("It is admitted already, and we cannot tell what Kueue makes of applying it again.")
-        edited = f"Kueue has edited the template of {application.title}, so we cannot compare it with the manifest's."
-        return Decision(flavors=[flavors[0]] * len(application.members), caveats=[Caveat(edited, voids_no=True)])
+        return Decision(flavors=[flavors[0]] * len(application.members), caveats=[_edited(application)])
 
     def _priority(self, application: Application) -> int | Obstacle:
         if not (name := application.labels.get(PRIORITY_LABEL, "")[:63]):
@@ -204,8 +214,10 @@ class Decider:
             yield Caveat(f"The Workload {min(odd)} could not be read, and may be ahead of {title}.", voids_yes=True)
         if queues.awaits_ready_pods:
             yield Caveat("Kueue admits nothing until the pods of all admitted Workloads are ready.", voids_yes=True)
-        if not queue.has_status or queues.snapshot.leases.get(LEASE.name) is False:
-            yield Caveat(f"Kueue does not seem to be running for the ClusterQueue {queue.name}.", True, True)
+        if not queue.has_status:
+            yield Caveat(f"Kueue has not yet said whether the ClusterQueue {queue.name} is active.", voids_yes=True)
+        if queues.snapshot.leases.get(LEASE.name) is False:
+            yield Caveat("Kueue has stopped renewing its Lease.", voids_yes=True, voids_no=True)
 
 
 def _runs(application: Application) -> bool:

@@ -16,11 +16,10 @@ from scheduling.kinds.common.security import unpack_security
 from scheduling.kinds.common.snapshot import Snapshot
 from scheduling.rules.pod_security import violations
 from scheduling.rules.text import pluralize
-from scheduling.simulator.admission.queueing import QUEUE_LABEL
 from scheduling.simulator.pending_groups import MAX_GROUPS, MAX_NAMED_PODS, capped, group_key, lasting_name
 from scheduling.simulator.podset import Objection, PodSet
 from scheduling.simulator.results import Cause, PendingGroup, Stage
-from scheduling.simulator.template import Template
+from scheduling.simulator.template import QUEUE_LABEL, Template
 
 _Identity = tuple[str, str, str, str, Cause]  # The namespace, the owner's kind and name, and the queue.
 MAX_PODS = 10_000  # Of one pod set, to ask other clusters about.

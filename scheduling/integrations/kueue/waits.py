@@ -72,6 +72,8 @@ def explain(queues: Queues, wait: Wait) -> Obstacle:
         ahead = "others are" if queue.usage_based else f"{head.title} in {head.namespace} is"
         sentence = f"There is quota for it, but the ClusterQueue {queue.name} is StrictFIFO, and {ahead} ahead of it."
         return Obstacle(Cause.WAITING_FOR_QUOTA, sentence)
+    if workload.message.startswith("Workload no longer fits after processing another workload"):
+        return Obstacle(Cause.WAITING_FOR_QUOTA, "The quota that is free is kept for another Workload of its cohort.")
     sentence = (
         f"By our count the ClusterQueue {queue.name} has quota for it. "
         "Kueue has yet to try again, or it applies a rule that we do not model, such as topology."

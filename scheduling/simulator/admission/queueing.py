@@ -4,9 +4,8 @@ from scheduling.rules.text import first_few
 from scheduling.simulator.admission.base import Admission
 from scheduling.simulator.caveats import Caveat
 from scheduling.simulator.podset import PodSet
+from scheduling.simulator.template import QUEUE_GROUP, QUEUE_LABEL
 
-QUEUE_GROUP = "kueue.x-k8s.io"
-QUEUE_LABEL = f"{QUEUE_GROUP}/queue-name"
 _POD_GROUP_LABELS = ("scheduling.x-k8s.io/pod-group", "pod-group.scheduling.sigs.k8s.io")
 
 
