@@ -1,8 +1,10 @@
 """What a poll costs while 10,000 of Kueue's Workloads wait."""
 
+import sqlite3
 import statistics
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 from benchmarks.driven import driven_worker
@@ -12,6 +14,7 @@ from dashboard.demo import manifests as m
 from dashboard.demo.api import Json
 from tests.support.lab import Lab
 from tests.support.product import environment
+from tests.support.waiting import eventually
 
 WORKLOADS = 10_000
 QUEUES = 20
@@ -47,13 +50,22 @@ def measure(lab: Lab, folder: Path, repeats: int) -> None:
         list(pool.map(lambda index: api.create(_waiting(index))["kind"], range(WORKLOADS)))
 
     kubeconfig = lab.kubeconfig(folder / "kubeconfig", [plane])
-    with driven_worker(kubeconfig, environment(tempfile.mkdtemp(dir=folder))) as ask:
-        read, first = ask("read"), ask("poll")
-        show("the first read and poll", f"{read['cpu'] + first['cpu']:7.2f} s CPU {first['grown']:6.0f} MB")
+    data = Path(tempfile.mkdtemp(dir=folder))
+    with driven_worker(kubeconfig, environment(data)) as ask:
+        ask("read")
+
+        def waiting() -> int:
+            ask("poll")
+            with closing(sqlite3.connect(next(data.glob("*.sqlite3")))) as database:
+                return database.execute("SELECT SUM(waiting) FROM scheduling_queue").fetchone()[0] or 0
+
+        eventually(lambda: waiting() == WORKLOADS, 600)  # The first poll does not wait long for optional kinds.
+        show("the worker's memory has grown by", f"{ask('poll')['grown']:7.0f} MB")
         judge("a poll after no change", statistics.median(ask("poll")["cpu"] for _ in range(repeats)), "s", most=0.3)
         costs = []
         for turn in range(repeats):
             for index in range(turn * QUEUES, (turn + 1) * QUEUES):
                 api.delete(_waiting(index))
             costs.append(ask("poll", QUEUES)["cpu"])
+        assert waiting() == WORKLOADS - repeats * QUEUES
         judge("a poll after every line has moved up", statistics.median(costs), "s", most=0.3)

@@ -180,7 +180,9 @@ def test_an_admitted_job_is_not_charged_twice():
 def test_a_rollout_that_needs_its_old_pods_quota_gives_null():
     running = with_identity(served("Deployment", 4), 0)
     assert ask([*queue(a100=8), Earlier("old", 4, "a100"), running], served("Deployment", 4)).fits
-    assert ask([*queue(a100=6), Earlier("old", 4, "a100"), running], served("Deployment", 4)).fits is None
+    answer = ask([*queue(a100=6), Earlier("old", 4, "a100"), running], served("Deployment", 4))
+    assert_answer(answer, None, "old pods give back")
+    assert "taint" not in " ".join(answer.reasons)
 
 
 def test_without_kueue_the_label_means_nothing():

@@ -26,7 +26,8 @@ def plane(lab):
     for lent in lend(lab, "cluster", *crds.KUEUE):
         yield lent
         # By default a deleted Job stays until a garbage collector has orphaned its pods.
-        lent.api.request("DELETE", "/apis/batch/v1/namespaces/default/jobs", {"propagationPolicy": "Background"})
+        for each in lent.api.items("/apis/batch/v1/jobs"):
+            lent.api.request("DELETE", lent.api.path(each), {"propagationPolicy": "Background"})
 
 
 def submit(api, earlier):
@@ -87,6 +88,15 @@ def test_the_fit_command_applies_the_queue(plane, lab, tmp_path):
     assert ran.returncode == 1, ran.stderr
     assert "1 of 2" in said
     assert "can have 1 now" in said
+
+
+def test_the_demos_queues_are_as_kueue_would_keep_them(plane, rig):
+    k.populate(plane.api)
+    rig(plane).poll()
+    assert dict(PendingGroup.objects.filter(stage="queued").values_list("name", "cause")) == {
+        **dict.fromkeys(("Job/segmenter", "Job/depth-sweep"), "waiting_for_quota"),
+        **dict.fromkeys(("Job/foundation", "Job/captioner"), "inadmissible"),
+    }
 
 
 def test_a_cluster_without_kueue_is_asked_nothing_about_it(other_cluster, rig):

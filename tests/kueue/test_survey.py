@@ -1,23 +1,28 @@
 import json
 import random
 from datetime import timedelta
+from types import SimpleNamespace
 
 import msgspec
 import pytest
+from django.utils import timezone
 
 from dashboard.demo import kueue as k
 from dashboard.demo import manifests as m
+from scheduling.alerts.waiting import long_waits
 from scheduling.integrations.kueue import findings
 from scheduling.integrations.kueue.queues import Queues
 from scheduling.integrations.kueue.survey import survey
 from scheduling.integrations.kueue.workload import WORKLOADS
-from scheduling.polling.pending import explain_stages
+from scheduling.polling.pending import explain_stages, group_fields
 from scheduling.rules.findings.base import FindingInputs
 from scheduling.rules.queues import Quota
+from scheduling.rules.readiness import State
 from scheduling.simulator.pending_groups import MAX_GROUPS
 from scheduling.simulator.queries.fit import fit
 from scheduling.simulator.request import FitRequest
 from scheduling.simulator.results import Stage
+from tests.api import rows
 from tests.fit.builders import THEN
 from tests.kueue.builders import GPU, TOLERATION, Earlier, cluster_usage, cohort, job, queue, with_identity
 from tests.kueue.cases import SHARED, STRICT, quota
@@ -197,6 +202,15 @@ def test_a_pod_that_was_admitted_must_queue_again_in_another_cluster():
     (group,) = explain_stages(cluster_usage(*FULL, pod)).groups[Stage.NOT_SCHEDULED]
     question = FitRequest((group.workload,), on_top=True)
     assert [fit(cluster_usage(*queue(h100=gpus)), question).fits for gpus in (4, 3)] == [True, False]
+
+
+@pytest.mark.parametrize(("gpus", "notices"), [(8, 0), (9, 1)])
+def test_a_long_wait_is_reported_only_if_waiting_will_not_help(db, gpus, notices):
+    cluster, (group,) = rows.add_cluster("east"), groups(*FULL, Earlier("it", gpus)).values()
+    fields = group_fields(group) | {"explanation": {}, "oldest": timezone.now() - timedelta(days=2)}
+    cluster.pending_groups.create(stage=group.stage, **fields)
+    fleet = [SimpleNamespace(id=cluster.pk, name="east", state=State.READY, silence="")]
+    assert len(long_waits(fleet, timezone.now())) == notices
 
 
 def test_no_env_value_command_or_annotation_is_kept():

@@ -51,7 +51,18 @@ class Decider:
         decision, pod_set = self._decide(application), application.pod_set
         if application.exists and pod_set.strategy and not application.members[0].current:
             decision.caveats.append(_edited(application))
+        if decision.obstacle and decision.obstacle.cause is Cause.UNKNOWN:
+            decision.flavors = self._first_flavors(application)
         return decision
+
+    def _first_flavors(self, application: Application) -> Sequence[tuple[str, ...]]:
+        """A guess for an answer that is open anyway. With no flavor, it would blame taints that Kueue sees to."""
+        route = self._queues.route(application.pod_set.namespace, application.local_queue)
+        if route.obstacle:
+            return ()
+        demands = [each.scaled_to(1) for each in application.demands()]
+        found = self._queues.assigner(route.queue).assign(demands, self._queues.unused)
+        return found.flavors if found.fits else ()
 
     def _decide(self, application: Application) -> Decision:
         queues, own = self._queues, self._workload_of(application)
