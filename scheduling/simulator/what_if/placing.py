@@ -9,7 +9,6 @@ from scheduling.kinds.common.quantities import Amounts, gpus
 from scheduling.rules.checkpoints import checkpoint
 from scheduling.simulator.caveats import Caveat
 from scheduling.simulator.cycle import ENABLED_FILTERS, SchedulingCycle
-from scheduling.simulator.filters.node_resources_fit import NodeResourcesFit
 from scheduling.simulator.podset import PodSet
 from scheduling.simulator.preemption import may_preempt
 from scheduling.simulator.rollout.chance import Chance
@@ -20,7 +19,7 @@ from scheduling.simulator.state.cluster import ClusterState
 from scheduling.simulator.state.nodesets import NodeSet, members, nth, set_of, union
 
 MAX_SCORED = 20_000  # Pods to place, times nodes. Up to here the scores are exact.
-_ALL_BUT_ROOM = tuple(each for each in ENABLED_FILTERS if not issubclass(each, NodeResourcesFit))
+_ALL_BUT_ROOM = tuple(each for each in ENABLED_FILTERS if not each.checks_room)
 _CYCLE_WORK = 8  # In units of about what it takes to score a node.
 
 
