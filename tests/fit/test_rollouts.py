@@ -1,6 +1,8 @@
+import json
 from unittest import mock
 
 import pytest
+from msgspec import Raw
 from msgspec.structs import replace
 
 from dashboard.demo import manifests as make
@@ -76,6 +78,19 @@ def test_an_env_value_that_another_process_has_read_may_have_changed(spec, fits,
 
     assert answer.fits is fits
     assert fits or "env values" in answer.reasons[-1]
+
+
+def test_processes_with_one_secret_compare_env_values(monkeypatch):
+    for name in ("_ENV_KEY", "_ENV_KEY_ID"):
+        monkeypatch.setattr(revision, name, getattr(revision, name))
+
+    def read(secret, value):
+        revision.share_env_key(secret)
+        template = json.dumps({"spec": {"containers": [{"name": "a", "env": [{"name": "A", "value": value}]}]}})
+        return revision.read_revision("Deployment", revision.RevisionSchema(Raw(template)))[0]
+
+    others = read("ours", "1"), read("ours", "2"), read("theirs", "1")
+    assert [read("ours", "1").same_template(each) for each in others] == [True, False, None]
 
 
 def test_an_env_value_leaves_only_a_keyed_digest_in_the_cache():

@@ -46,7 +46,7 @@ _ADDED = frozenset(
     )
 )
 _QUANTITIES = ("requests", "limits", "overhead")
-# An env value may be a weak password, which guesses would find from a plain digest. This key never leaves the process.
+# An env value may be a weak password, which guesses would find from a plain digest. This key is never stored.
 _ENV_KEY, _ENV_KEY_ID = secrets.token_bytes(32), 1 + secrets.randbits(48)
 
 
@@ -86,7 +86,7 @@ class Revision(Cached, frozen=True, kw_only=True):
     immutable: tuple[int, ...] = ()  # One for each of its kind's `IMMUTABLE_FIELDS`.
 
     def same_template(self, other: "Revision") -> bool | None:
-        """None if only env values could differ, and another process has read those of one."""
+        """None if only env values could differ, and the two were read with different keys."""
         if self.template != other.template:
             return False
         return self.env == other.env if self.env_key_id == other.env_key_id else None
@@ -105,6 +105,13 @@ _decode = msgspec.json.Decoder().decode
 _decode_template = msgspec.json.Decoder(_Template).decode
 _decode_containers = msgspec.json.Decoder(list[dict[str, Raw]]).decode
 _decode_variables = msgspec.json.Decoder(list[_Variable]).decode
+
+
+def share_env_key(secret: str) -> None:
+    """Lets processes that have the same secret compare their digests. Call it before any template is read."""
+    global _ENV_KEY, _ENV_KEY_ID
+    _ENV_KEY = blake2s(secret.encode(), person=b"env").digest()
+    _ENV_KEY_ID = 1 + _digest("id", _ENV_KEY)
 
 
 def read_revision(kind: str, spec: RevisionSchema) -> tuple[Revision, tuple[str, ...]]:
