@@ -51,7 +51,8 @@ class Section(NamedTuple):
 
 def sections(path: str, badges: Mapping[str, Badge], hidden: Collection[str]) -> list[Section]:
     """A hidden entry still shows on its own page."""
-    here, shown = path.strip("/").partition("/")[0], []
+    here = path.strip("/").partition("/")[0]
+    shown: list[Section] = []
     for group in _GROUPS:
         for entry in group:
             current = here in (url(entry.name).strip("/"), *entry.also)
