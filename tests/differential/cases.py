@@ -13,7 +13,7 @@ from tests.differential.clusters import RandomCluster, build
 from tests.differential.injector import Injector
 from tests.differential.manifests import random_manifest
 from tests.differential.outcomes import apply_and_count
-from tests.differential.plane import TIMEOUT, working_plane
+from tests.differential.plane import TIMEOUT, Lab, working_plane
 from tests.differential.recording import Recording, objects_by_seed
 
 
@@ -48,12 +48,12 @@ class Result:
         return f"{self.case.seed}: {self.grade}. Really {real}. We say {ours}."
 
 
-def run(seeds, folder):
+def run(seeds, folder, make_cluster=RandomCluster, make_manifest=random_manifest, lab_class=Lab):
     """All the seeds on one new control plane, which works in `folder`."""
-    clusters = list(map(RandomCluster, seeds))
-    manifests = list(map(random_manifest, clusters))
+    clusters = list(map(make_cluster, seeds))
+    manifests = list(map(make_manifest, clusters))
     texts = [yaml.dump_all(msgspec.json.decode(msgspec.json.encode(each)), sort_keys=False) for each in manifests]
-    with working_plane(folder) as plane, Injector(plane):
+    with working_plane(folder, lab_class) as plane, Injector(plane):
         build(plane, clusters, default_priority=seeds[0] // len(seeds) % 4 == 3)
         (view,) = poll_fleet(Catalog([str(plane.kubeconfig())]).read().contexts.values(), TIMEOUT)
         assert view.accepting_work, view.reasons

@@ -58,6 +58,7 @@ def is_refusal(message):
 class FullPlane(ControlPlane):
     """Use it inside `working()`. The stand-ins act only in `step`, which `settle` calls."""
 
+    controllers = CONTROLLERS
     environment = {"GOGC": "400"}  # It lives for minutes, so memory is cheaper than CPU.
 
     def disabled_admission(self):
@@ -164,7 +165,7 @@ class FullPlane(ControlPlane):
             "kube-controller-manager",
             "/healthz",
             metrics,
-            f"--controllers={','.join(CONTROLLERS)}",
+            f"--controllers={','.join(self.controllers)}",
             "--leader-elect=false",
             "--kube-api-qps=2000",
             "--kube-api-burst=2000",

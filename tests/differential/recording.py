@@ -16,7 +16,7 @@ _GROUPS = (
     "apps",
     "batch",
     "policy",
-    *(f"{n}.k8s.io" for n in ("storage", "scheduling", "node", "admissionregistration")),
+    *(f"{n}.k8s.io" for n in ("storage", "scheduling", "node", "admissionregistration", "resource")),
 )
 
 
@@ -50,7 +50,7 @@ class Recording(msgspec.Struct, kw_only=True):
 def objects_by_seed(api, seeds):
     """Also of kinds that the product does not read today."""
     objects = {seed: defaultdict(list) for seed in seeds}
-    for root in ("/api/v1", *(f"/apis/{group}/v1" for group in _GROUPS)):
+    for root in filter(api.answers, ("/api/v1", *(f"/apis/{group}/v1" for group in _GROUPS))):
         for plural in {each["name"] for each in api.get(root)["resources"] if "list" in each["verbs"]} - _NOT_RECORDED:
             for item in api.items(f"{root}/{plural}"):
                 if plural != "namespaces":  # Theirs say since when a Pod Security level is enforced.

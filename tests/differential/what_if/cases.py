@@ -73,9 +73,9 @@ class Result:
 
 
 @contextmanager
-def built(clusters, folder):
+def built(clusters, folder, lab_class=AuditedLab):
     """A settled plane with these clusters, and the product's kubeconfig for it."""
-    with working_plane(folder, AuditedLab) as plane, Injector(plane):
+    with working_plane(folder, lab_class) as plane, Injector(plane):
         kubeconfig = plane.add_reader()
         build(plane, clusters, default_priority=False)
         for cluster in clusters:
@@ -95,10 +95,10 @@ def run(seeds, folder):
     return run_clusters(list(map(DisruptedCluster, seeds)), folder)
 
 
-def run_clusters(clusters, folder):
+def run_clusters(clusters, folder, lab_class=AuditedLab):
     """All on one new control plane, which works in `folder`."""
     seeds = [each.seed for each in clusters]
-    with built(clusters, folder) as (plane, kubeconfig):
+    with built(clusters, folder, lab_class) as (plane, kubeconfig):
         usage = read(kubeconfig)
         answers = [what_if(usage, cluster.question) for cluster in clusters]
         assert plane.requests(READER)

@@ -6,6 +6,7 @@ import time
 from contextlib import ExitStack, closing, suppress
 from urllib.parse import quote
 
+from dashboard.demo import devices as d
 from dashboard.demo import manifests as m
 from dashboard.demo.api import ApiError, NotFound
 from tests.differential.plane import TIMEOUT
@@ -161,6 +162,10 @@ class Operation:
         taints = [each for each in node["spec"].get("taints", []) if not each["key"].startswith("node.kubernetes.io/")]
         labels = node["metadata"]["labels"] | {HOST: name}
         self._api.create(m.node(name, allocatable=node["status"]["allocatable"], labels=labels, taints=taints))
+        # A DRA driver publishes the new machine's devices.
+        slices = self._api.find(f"/apis/{d.API_VERSION}/resourceslices?fieldSelector=spec.nodeName={old}")
+        for each in (slices or {}).get("items") or ():
+            self._api.create(d.resource_slice(name, each["spec"]["devices"], each["spec"]["driver"]))
 
 
 def controller_of(pod):
