@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
-from scheduling.integrations import INTEGRATIONS
+from scheduling.integrations import INTEGRATIONS, QUEUE_SYSTEMS
 from scheduling.integrations.base import Integration, TaintCheck
 from scheduling.integrations.hubs.placements import PLACEMENT_KINDS
 from scheduling.kinds import CORE_KINDS
@@ -23,7 +23,6 @@ TAINT_CHECKS = {each.name: each.taint_check for each in INTEGRATIONS if each.tai
 # The hubs share their rules, so a rule may be listed more than once.
 FINDING_RULES = tuple(dict.fromkeys((*CORE_FINDING_RULES, *(rule for each in INTEGRATIONS for rule in each.findings))))
 FINDING_KINDS = list(dict.fromkeys(rule.kind for rule in FINDING_RULES))
-QUEUE_SYSTEMS = {each.name: each.queueing for each in INTEGRATIONS if each.queueing}
 # For each of those, the keys of a cluster's `unread` that leave its queues old.
 QUEUE_SOURCES = {name: ("pending", *(kind.name for kind in each.kinds)) for name, each in QUEUE_SYSTEMS.items()}
 

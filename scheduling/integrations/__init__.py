@@ -9,3 +9,4 @@ from scheduling.integrations.kueue import KUEUE
 from scheduling.integrations.volcano import VOLCANO
 
 INTEGRATIONS: tuple[Integration, ...] = (KOORDINATOR, KARPENTER, KUEUE, VOLCANO, DRA, *HUBS)
+QUEUE_SYSTEMS = {each.name: each.queueing for each in INTEGRATIONS if each.queueing}

@@ -50,3 +50,5 @@ class QueueSystem:
     admit: Callable[[Sequence[Applicant]], None] = lambda applicants: None
     # What-if calls it for the pod that would replace one of the cluster's.
     readmit: Callable[[Admission, Pod], None] = lambda admission, pod: None
+    # What-if calls it for every new pod. It adds a caveat if a queue would take the pod without being asked to.
+    note_default_queue: Callable[[Admission], None] = lambda admission: None

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from msgspec.structs import asdict
 
-from scheduling.installed import QUEUE_SYSTEMS
+from scheduling.integrations import QUEUE_SYSTEMS
 from scheduling.integrations.queueing import Survey
 from scheduling.models import Queue
 from scheduling.polling.rows import Rows

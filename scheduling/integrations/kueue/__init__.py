@@ -4,6 +4,7 @@ from scheduling.integrations.base import Integration
 from scheduling.integrations.kueue import findings
 from scheduling.integrations.kueue.admission import admit
 from scheduling.integrations.kueue.api import GROUP, LEASE
+from scheduling.integrations.kueue.application import note_default_queue
 from scheduling.integrations.kueue.applied import APPLIED
 from scheduling.integrations.kueue.priority_class import WORKLOAD_PRIORITY_CLASSES
 from scheduling.integrations.kueue.queues import KINDS
@@ -23,5 +24,5 @@ KUEUE = Integration(
     ),
     findings=(findings.RULE,),
     applied=APPLIED,
-    queueing=QueueSystem(kinds=KINDS, survey=survey, admit=admit),
+    queueing=QueueSystem(kinds=KINDS, survey=survey, admit=admit, note_default_queue=note_default_queue),
 )

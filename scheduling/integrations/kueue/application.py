@@ -11,6 +11,9 @@ from scheduling.integrations.kueue.local_queue import LOCAL_QUEUES
 from scheduling.integrations.queueing import Applicant
 from scheduling.kinds.common.podspec import Labels
 from scheduling.kinds.common.snapshot import Snapshot
+from scheduling.simulator.admission.base import Admission
+from scheduling.simulator.admission.queueing import queue_caveat
+from scheduling.simulator.caveats import Caveat
 from scheduling.simulator.podset import PodSet
 from scheduling.simulator.template import QUEUE_LABEL
 
@@ -81,6 +84,15 @@ def applications(applicants: Sequence[Applicant]) -> Iterator[Application]:
             if name := (queue if kind in _IN_PARTS else "") or each.asked.labels.get(QUEUE_LABEL) or default:
                 read = each.asked.labels | (labels if kind in _IN_PARTS else {})
                 yield Application([each], name, read, whole=False)
+
+
+def note_default_queue(admission: Admission) -> None:
+    pod_set, snapshot = admission.pod_set, admission.state.snapshot
+    if pod_set.namespace in UNMANAGED_NAMESPACES or queue_caveat(pod_set):
+        return
+    if _has_default_queue(snapshot, pod_set.namespace):
+        sentence = f"{pod_set.title} may wait in its namespace's Kueue queue default, whose quota we do not check."
+        admission.caveats.append(Caveat(sentence, voids_yes=True, voids_no=True))
 
 
 def _has_default_queue(snapshot: Snapshot, namespace: str) -> bool:

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from scheduling.integrations import QUEUE_SYSTEMS
 from scheduling.kinds.common.podspec import ClaimSource, PodVolume
 from scheduling.kinds.common.snapshot import Snapshot
 from scheduling.kinds.namespace import ENFORCE_LABEL, NAMESPACES
@@ -203,6 +204,8 @@ def _admit(state: ClusterState, workload: Workload) -> Admission:
     if workload.security >= _security(state.namespace_labels(pod_set.namespace)):
         pod_set = replace(pod_set, template=Template())  # It breaks no rule that this namespace has.
     admission = admit(state, pod_set)
+    for system in QUEUE_SYSTEMS.values():
+        system.note_default_queue(admission)
     admission.change(preemption_policy="Never")  # What runs there stays.
     return admission
 

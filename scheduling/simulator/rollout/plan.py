@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from scheduling.integrations import INTEGRATIONS
+from scheduling.integrations import QUEUE_SYSTEMS
 from scheduling.integrations.queueing import Applicant
 from scheduling.kinds.common.podspec import Labels
 from scheduling.kinds.controller import Controller, active_pods
@@ -80,9 +80,8 @@ def make_plans(
         for asked, its, done in zip(pod_sets, running, completed, strict=True)
     ]
     applicants = [Applicant(each.asked, each.admission, bool(each.running), each.current) for each in plans]
-    for integration in INTEGRATIONS:
-        if integration.queueing:
-            integration.queueing.admit(applicants)
+    for system in QUEUE_SYSTEMS.values():
+        system.admit(applicants)
     return plans
 
 

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from scheduling.integrations import INTEGRATIONS
+from scheduling.integrations import QUEUE_SYSTEMS
 from scheduling.kinds.common.podspec import PINNED_TO_OWN_NODE, Affinity, Toleration, pinned_to
 from scheduling.kinds.controller import JOBS, REPLICA_SETS, STATEFUL_SETS, Controller
 from scheduling.kinds.endpoint_slice import ENDPOINT_SLICES
@@ -102,9 +102,10 @@ class Successors:
         elif pod.owner.kind not in _KNOWN_OWNERS:
             made.caveats.append(Caveat(f"We take it that a {pod.owner.kind} replaces a pod with one like it."))
         admission = admit(self._state, self._as_submitted(made))
-        for integration in INTEGRATIONS if pod.pod_group else ():
-            if integration.queueing:
-                integration.queueing.readmit(admission, pod)
+        for system in QUEUE_SYSTEMS.values():
+            system.note_default_queue(admission)
+            if pod.pod_group:
+                system.readmit(admission, pod)
         made.pod_set, made.refusal = admission.pod_set, admission.refusal
         made.caveats += admission.caveats
         made.webhooks = dict(self._webhooks_for(admission))
