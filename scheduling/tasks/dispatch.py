@@ -32,7 +32,7 @@ def send(task: str, worker: str, *args: object) -> bool:
     headers = {SENT_AT: time.time()}
     try:
         app.send_task(task, args, queue=queue_of(worker), ignore_result=True, expires=60, headers=headers)
-    except BROKER_ERRORS as error:
+    except (*BROKER_ERRORS, AttributeError) as error:  # During a failover, kombu may use a channel that it has closed.
         log.warning("The broker did not take a task", extra={"task": task, "error": str(error)})
         return False
     return True
