@@ -51,7 +51,7 @@ def test_from_the_first_link_to_a_second_user_who_is_then_disabled(page, live_se
     sign_in(page, live_server, "admin", PASSWORD)
     page.wait_for_url(f"{live_server.url}/accounts/tokens/")
     page.goto(f"{live_server.url}/accounts/users/")
-    page.get_by_role("link", name="on-call").click()
+    page.get_by_role("link", name="on-call", exact=True).click()
     page.get_by_label("Enabled").uncheck()
     page.get_by_role("button", name="Save").click()
     expect(page.get_by_role("row", name="on-call")).to_contain_text("Disabled")
