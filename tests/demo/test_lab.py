@@ -9,6 +9,7 @@ from dashboard.demo import manifests as m
 from dashboard.demo.api import Api, ApiError
 from dashboard.demo.plane import LIMITED, PRODUCT
 from tests.support.fill import fill
+from tests.support.lab import Lab
 from tests.support.planes import clean_plane
 from tests.support.waiting import eventually
 
@@ -77,10 +78,14 @@ def test_certificates_and_service_account_tokens_sign_in(lab, cluster):
     assert [request.user for request in cluster.requests(None)] == ["operator", "system:serviceaccount:default:reader"]
 
 
-def test_files_are_the_owners_alone(lab, cluster, tmp_path):
-    files = [lab.folder, lab.kubeconfig(tmp_path / "kubeconfig", [cluster]), *lab.folder.rglob("*")]
+def test_files_are_the_owners_alone(tmp_path):
+    with Lab(tmp_path / "lab") as lab:  # Other tests put files of their own into the shared one.
+        plane = lab.plane("cluster")
+        plane.start_scheduler()
+        plane.start_controllers("statefulset")
+        files = [lab.folder, lab.kubeconfig(tmp_path / "kubeconfig", [plane]), *lab.folder.rglob("*")]
 
-    assert [path for path in files if path.stat().st_mode & 0o077] == []
+        assert [path for path in files if path.stat().st_mode & 0o077] == []
 
 
 def test_fill_makes_production_sized_pods(cluster):
