@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 # Fewer pages cost the server less, so those after the first hold up to four times as many objects, if they are small.
 PAGE_SIZE = 500
-PAGE_BYTES = 8 * 2**20
+PAGE_BYTES = 6 * 2**20
 PAGE_TIMEOUT_SECONDS = 30
 # Large pages are unpacked and decoded one at a time, so that memory stays bounded and each round of the loop short.
 _SMALL_PAGE_BYTES = 2**13
