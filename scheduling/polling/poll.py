@@ -56,9 +56,9 @@ def run_poll(session: ClusterSession) -> PollResult:
     now = timezone.now()
     found = find(FINDING_RULES, derived.finding_inputs, now) if derived else {}
 
-    writer = session.writer or ClusterWriter(session.cluster_id)
-    session.writer = None  # Kept only if the transaction commits.
+    kept, session.writer = session.writer, None  # It is kept again only if the transaction commits.
     with _editing(session) as cluster:
+        writer = kept or ClusterWriter(session.cluster_id)  # Under the lock, since a merge may delete the row.
         related = related_rows(cluster)
         _store_derived(cluster, writer, derived, policy, now)
         found["members"], unconfirmed = _store_hub(cluster, observation, related, policy, now)
