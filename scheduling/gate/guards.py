@@ -43,11 +43,11 @@ class DeleteGuards:
             for pk, cluster in self.clusters.items():
                 if pk == each.cluster_id or _may_be_the_same(cluster, each.uid, each.server):
                     self._protections[pk].append(each)
-        # An unsettled request may have been applied, so it counts.
+        # A request that is unsettled, or whose outcome we never learnt, may have been applied, so it counts.
         sent = Action.objects.filter(
+            Q(outcome__in=(Outcome.PENDING, Outcome.DONE)) | Q(code=Code.OUTCOME_UNKNOWN),
             target__in=self.clusters,
             kind__in=DELETE_NAMES,
-            outcome__in=(Outcome.PENDING, Outcome.DONE),
             sent_at__gt=timezone.now() - _HOUR,
         )
         self._sent: defaultdict[object, list[tuple[datetime, tuple[str, ...]]]] = defaultdict(list)

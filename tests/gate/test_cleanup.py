@@ -12,6 +12,7 @@ from dashboard.demo.plane import Context
 from dashboard.pages.links import delete_url
 from dashboard.services.actions import request_delete
 from scheduling.gate import reconcile
+from scheduling.gate.audit import abandon
 from scheduling.gate.deletes import Delete, new_delete
 from scheduling.models import Action, Cluster, Finding, NotOwner, Override, Window
 from tests.support.rig import changes_sent, history, make_orphan, poll_once, set_modes, set_policy, status
@@ -635,3 +636,13 @@ def test_a_window_that_nobody_has_planned_yet_protects_from_the_first_poll(worke
     assert_left_alone(worker, cluster, "skipped", "window freeze")
     Window.objects.all().delete()
     worker.poll_until(lambda: deletes(cluster) == [("db-0", 200)])
+
+
+def test_a_delete_whose_outcome_is_unknown_counts_toward_the_cap(worker, cluster):
+    set_policy(max_deletes_per_hour=1)
+    lost = new_delete(status("cluster"), "delete_pod", "default", "lost-0", "uid", motive="Its claim is gone.")
+    lost.outcome, lost.sent_at = "pending", timezone.now()
+    lost.save()
+    abandon(Action.objects.all(), "Its context was removed")
+    make_orphan(cluster)
+    assert_left_alone(worker, cluster, "skipped", "The cap of 1")
