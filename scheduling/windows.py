@@ -6,13 +6,14 @@ starts on time whatever is running then. Every function may be called at any mom
 
 from collections import defaultdict
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from datetime import datetime
 
 from django.db import transaction
 from django.db.models import Q
 
 from scheduling.models import SYSTEM_ACTOR, Cluster, Event, Override, Window
 from scheduling.rules.cron import Span
+from scheduling.rules.text import in_utc
 
 _NO_LONGER = "The window was changed or removed, or the cluster is no longer in its group."
 
@@ -89,7 +90,7 @@ def record_starts_and_expiries(now: datetime) -> None:
         rows, events = list(due.select_for_update().order_by("pk")), []
         for row in rows:
             if row.starts_at and not row.start_recorded:
-                until = f"{row.expires_at.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+                until = in_utc(row.expires_at)
                 events.append(_event(row, row.starts_at, f"Started: {row} until {until}.", row.actor, row.reason))
             if row.expires_at <= now:
                 reason = f"It was placed by {row.actor}: {row.reason}"

@@ -133,10 +133,11 @@ class Console:
 
 
 def console_of(request: HttpRequest) -> Console:
-    path = (
-        request.GET.get("path", "") if request.path == url("pulse") else request.path
-    )  # It refreshes another's frame.
-    return vars(request).setdefault("console", Console(path))
+    if "console" not in vars(request):
+        # The pulse refreshes the frame of another page.
+        path = request.GET.get("path", "") if request.path == url("pulse") else request.path
+        vars(request)["console"] = Console(path)
+    return vars(request)["console"]
 
 
 def console(request: HttpRequest) -> dict[str, Any]:

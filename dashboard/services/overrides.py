@@ -1,6 +1,6 @@
 """Placing and ending overrides."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 
 from django.core.exceptions import ValidationError
 from django.db import transaction
@@ -12,6 +12,7 @@ from scheduling.models import Change, Cluster, Override
 from scheduling.rules import taints
 from scheduling.rules.readiness import State
 from scheduling.rules.reasons import Code
+from scheduling.rules.text import in_utc
 from scheduling.tasks import poll_soon
 
 
@@ -51,8 +52,8 @@ def place_override(
         for hold in [] if starts_at else replaced_holds(cluster, kind):
             _end(hold, actor, "Replaced by a new hold.")
         override = Override.objects.create(**wanted, expires_at=expires_at)
-        planned = f"Planned: {override} from {_in_utc(starts_at)}" if starts_at else override
-        summary = f"{planned} until {_in_utc(expires_at)}."
+        planned = f"Planned: {override} from {in_utc(starts_at)}" if starts_at else override
+        summary = f"{planned} until {in_utc(expires_at)}."
         Change.record(actor=actor, kind="override", cluster=cluster, summary=summary, reason=reason)
     poll_soon(*Cluster.objects.same_as(cluster))
     return override
@@ -100,7 +101,3 @@ def _end(override: Override, actor: str, reason: str) -> bool:
     if ended := row.update(ended_at=timezone.now(), ended_by=actor, ended_while_well=well):
         Change.record(actor=actor, kind="override", cluster=cluster, summary=f"{verb}: {override}.", reason=reason)
     return bool(ended)
-
-
-def _in_utc(at: datetime) -> str:
-    return f"{at.astimezone(UTC):%Y-%m-%d %H:%M} UTC"

@@ -1,6 +1,6 @@
 """What the alert rules need, read from the database."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import NamedTuple
 
 import msgspec
@@ -14,7 +14,7 @@ from scheduling.rules.alerts import AlertCondition, AlertKind, ClusterHealth, Le
 from scheduling.rules.losses import LOSS_NOTE, Loss
 from scheduling.rules.readiness import LOSSES, Check, Problem, State
 from scheduling.rules.reasons import Code
-from scheduling.rules.text import sentence
+from scheduling.rules.text import in_utc, sentence
 
 _ACTION_KINDS: dict[str, AlertKind] = {Outcome.DONE: AlertKind.ACTION_DONE, Outcome.FAILED: AlertKind.ACTION_FAILED}
 
@@ -116,7 +116,7 @@ def ending_overrides(now: datetime) -> list[AlertCondition]:
             kind=AlertKind.OVERRIDE_ENDING,
             cluster_id=each.cluster_id,
             name=each.cluster.name,
-            reason=f"{each} ends at {each.expires_at.astimezone(UTC):%Y-%m-%d %H:%M} UTC. {each.actor}: {each.reason}",
+            reason=f"{each} ends at {in_utc(each.expires_at)}. {each.actor}: {each.reason}",
             path="/overrides/",
             subject=str(each.pk),
         )

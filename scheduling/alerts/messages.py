@@ -7,6 +7,7 @@ from django.utils.text import Truncator
 
 from scheduling.alerts.address import known_address
 from scheduling.models import Alert
+from scheduling.rules.text import in_utc
 
 # With the id and the link, a message stays under the 1,024 characters of a PagerDuty summary.
 _MAX_TITLE = 150
@@ -30,7 +31,7 @@ def message_of(alert: Alert) -> Message:
     link = link_to(alert)
     title = Truncator(_inert(alert.title)).chars(_MAX_TITLE)
     reason = Truncator("\n".join(map(_inert, alert.reason.splitlines()))).chars(_MAX_REASON)
-    body = f"{reason}\nSchedwatch event {alert.pk}, {alert.at:%Y-%m-%d %H:%M} UTC\n{link}"
+    body = f"{reason}\nSchedwatch event {alert.pk}, {in_utc(alert.at)}\n{link}"
     return Message(alert.kind, title, body, link, alert.incident)
 
 

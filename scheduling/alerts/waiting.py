@@ -9,6 +9,7 @@ from scheduling.installed import PENDING_SOURCES
 from scheduling.models import PendingGroup, Policy
 from scheduling.rules.alerts import AlertCondition, AlertKind, ClusterHealth
 from scheduling.rules.readiness import State
+from scheduling.rules.text import in_utc
 from scheduling.simulator.results import Cause
 
 
@@ -34,7 +35,7 @@ def long_waits(fleet: Sequence[ClusterHealth], now: datetime) -> list[AlertCondi
                 kind=AlertKind.WAITING,
                 cluster_id=cluster_id,
                 name=cluster.name,
-                reason=f"{subject} has waited since {oldest:%Y-%m-%d %H:%M} UTC. {sentence}",
+                reason=f"{subject} has waited since {in_utc(oldest)}. {sentence}",
                 path=f"/pending/{pk}/",
                 subject=subject,
                 silence=cluster.silence,

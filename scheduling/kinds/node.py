@@ -8,7 +8,7 @@ from msgspec import field
 
 from scheduling.kinds.common.interning import labels_of, shared_amounts
 from scheduling.kinds.common.kind import Kind
-from scheduling.kinds.common.meta import Annotations, Cached, Condition, Metadata, Object, Status, Time
+from scheduling.kinds.common.meta import Annotations, Cached, Metadata, Object, Status, TimedCondition
 from scheduling.kinds.common.podspec import Labels, Named, Shape
 from scheduling.kinds.common.quantities import Amounts, Quantities, amounts, is_gpu
 
@@ -27,12 +27,8 @@ class NodeSpec(Shape, frozen=True):
     taints: tuple[Taint, ...] = ()
 
 
-class _Condition(Condition, frozen=True):
-    last_transition_time: Time | None = None
-
-
 class NodeStatus(Status, frozen=True):
-    conditions: tuple[_Condition, ...] = ()
+    conditions: tuple[TimedCondition, ...] = ()
     allocatable: Quantities = {}
     capacity: Quantities = {}
     volumes_attached: tuple[Named, ...] = ()

@@ -1,6 +1,7 @@
 """Small pieces of the sentences that operators read."""
 
 from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
 
 
 def pluralize(count: int, noun: str) -> str:
@@ -22,3 +23,8 @@ def first_few(names: Iterable[str], most: int = 3) -> str:
 def sentence(text: str) -> str:
     text = text.strip()
     return text if text.endswith((".", "!", "?")) else f"{text}."
+
+
+def in_utc(at: datetime) -> str:
+    """`2027-01-02 15:04 UTC`. Pages look for this form in a sentence, to show it in the reader's time zone."""
+    return f"{at.astimezone(UTC):%Y-%m-%d %H:%M} UTC"

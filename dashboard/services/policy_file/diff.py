@@ -16,7 +16,7 @@ from scheduling.models import Cluster, Finding, Member, Mode, Override, Policy, 
 from scheduling.models.policy import THRESHOLD_FIELDS
 from scheduling.rules.action_kinds import DELETE_POD
 from scheduling.rules.groups import MODE_FIELDS, NO_GROUP, Source, allows_more
-from scheduling.rules.text import first_few, join_and, pluralize
+from scheduling.rules.text import first_few, in_utc, join_and, pluralize
 
 _ALLOWED = {
     ("taint_mode", Mode.MANUAL): "Holds will put its taint on and take it off.",
@@ -153,7 +153,7 @@ class Plan:
         for each in _covering(self.after.windows, new):
             if each not in had and set(each["overrides"]) & set(Override.HOLDS):
                 span = next(iter(Window(**each).current_and_next(timezone.now())), None)
-                when = f", from {span.start:%Y-%m-%d %H:%M %Z}" if span else ""
+                when = f", from {in_utc(span.start)}" if span else ""
                 held = "on" if Override.Kind.TAINT in each["overrides"] else "off"
                 yield f"The window {each['name']} holds its taint {held}{when}."
 

@@ -88,9 +88,9 @@ def describe_override_end(override: Override, policy: Policy) -> list[str]:
     again = [f"The window {override.window} comes again at its following time."] * bool(override.window)
     if override.planned:
         return ["It has not started, and now will not.", *again]
-    return (
-        [*_describe_end(override, policy), *again] if override.active else ["It is already over, so nothing changes."]
-    )
+    if not override.active:
+        return ["It is already over, so nothing changes."]
+    return [*_describe_end(override, policy), *again]
 
 
 def _describe_end(override: Override, policy: Policy) -> list[str]:

@@ -6,18 +6,14 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from scheduling.kinds.common.kind import Kind
-from scheduling.kinds.common.meta import Cached, Condition, Metadata, Object, Time
+from scheduling.kinds.common.meta import Cached, Metadata, Object, TimedCondition
 from scheduling.kinds.common.podspec import LabelSelector, Shape, Toleration
 
 _MAX_MESSAGE_LENGTH = 600
 
 
-class _Condition(Condition, frozen=True):
-    last_transition_time: Time | None = None
-
-
 class _Status(Shape, frozen=True):
-    conditions: tuple[_Condition, ...] = ()
+    conditions: tuple[TimedCondition, ...] = ()
 
 
 class Failure(Cached, frozen=True, kw_only=True):
@@ -80,11 +76,11 @@ class _PlacementSchema(Object, frozen=True):
     status: _PlacementStatus = _PlacementStatus()
 
 
-def _condition(status: _Status, kind: str) -> _Condition:
-    return next((each for each in status.conditions if each.type == kind), _Condition())
+def _condition(status: _Status, kind: str) -> TimedCondition:
+    return next((each for each in status.conditions if each.type == kind), TimedCondition())
 
 
-def _failure(metadata: Metadata, condition: _Condition) -> Failure:
+def _failure(metadata: Metadata, condition: TimedCondition) -> Failure:
     since = condition.last_transition_time or metadata.creation_timestamp
     return Failure(reason=condition.reason, message=condition.message[:_MAX_MESSAGE_LENGTH], since=since)
 

@@ -4,6 +4,7 @@ import re
 from datetime import UTC, datetime, timedelta
 
 from scheduling.integrations.koordinator.reservation import Reservation
+from scheduling.rules.text import in_utc
 
 _UNIT_SECONDS = {"ns": 1e-9, "us": 1e-6, "\u00b5s": 1e-6, "\u03bcs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
 _DURATION_PART = re.compile(rf"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(_UNIT_SECONDS)})")
@@ -45,4 +46,4 @@ def overdue(reservation: Reservation, now: datetime) -> str:
     due = due_at(reservation)
     if reservation.phase == "Succeeded" or due is None or now <= due:
         return ""
-    return f"The reservation was due to expire at {due.astimezone(UTC):%Y-%m-%d %H:%M} UTC but is {reservation.phase}."
+    return f"The reservation was due to expire at {in_utc(due)} but is {reservation.phase}."

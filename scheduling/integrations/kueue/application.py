@@ -13,7 +13,6 @@ from scheduling.kinds.common.podspec import Labels
 from scheduling.kinds.common.snapshot import Snapshot
 from scheduling.simulator.admission.base import Admission
 from scheduling.simulator.admission.queueing import queue_caveat
-from scheduling.simulator.caveats import Caveat
 from scheduling.simulator.podset import PodSet
 from scheduling.simulator.template import QUEUE_LABEL
 
@@ -92,7 +91,7 @@ def note_default_queue(admission: Admission) -> None:
         return
     if _has_default_queue(snapshot, pod_set.namespace):
         sentence = f"{pod_set.title} may wait in its namespace's Kueue queue default, whose quota we do not check."
-        admission.caveats.append(Caveat(sentence, voids_yes=True, voids_no=True))
+        admission.caveat(sentence, voids_yes=True, voids_no=True)
 
 
 def _has_default_queue(snapshot: Snapshot, namespace: str) -> bool:

@@ -10,8 +10,8 @@ from msgspec import Raw, field
 from scheduling.integrations.kueue.api import kueue_kind
 from scheduling.integrations.kueue.cluster_queue import FlavorResource
 from scheduling.integrations.kueue.demand import Demand, pack_placement, shared, totals_of
-from scheduling.kinds.common.drop_nulls import without_nulls
-from scheduling.kinds.common.meta import Cached, Condition, Object, Time
+from scheduling.kinds.common.drop_nulls import json_without_nulls
+from scheduling.kinds.common.meta import Cached, Object, TimedCondition
 from scheduling.kinds.common.podspec import Labels, Named, PodSpec, Shape
 from scheduling.kinds.common.quantities import Amounts, Quantities, amounts
 from scheduling.kinds.common.security import pack_security
@@ -71,10 +71,6 @@ class _Admission(Shape, frozen=True):
     pod_set_assignments: tuple[_Assignment, ...] = ()
 
 
-class _Condition(Condition, frozen=True):
-    last_transition_time: Time | None = None
-
-
 class _Counted(Named, frozen=True):
     count: int = 0
 
@@ -88,7 +84,7 @@ class _Check(Named, frozen=True):
 
 
 class _Status(Shape, frozen=True):
-    conditions: tuple[_Condition, ...] = ()
+    conditions: tuple[TimedCondition, ...] = ()
     admission: _Admission | None = None
     reclaimable_pods: tuple[_Counted, ...] = ()
     resource_requests: tuple[_Requested, ...] = ()
@@ -152,7 +148,7 @@ def _decode(item: WorkloadSchema) -> Workload | None:
     metadata, spec, status = item.metadata, item.spec, item.status
     conditions = {each.type: each for each in status.conditions}
     true = {name: each for name, each in conditions.items() if each.status == "True"}
-    quota = conditions.get("QuotaReserved", _Condition())
+    quota = conditions.get("QuotaReserved", TimedCondition())
     # A StatefulSet that is scaled to zero keeps its Workload on hold.
     if "Finished" in true or (not status.admission and (metadata.deletion_timestamp or quota.reason == "OnHold")):
         return None
@@ -163,7 +159,8 @@ def _decode(item: WorkloadSchema) -> Workload | None:
         demand if each.min_count is None else demand.scaled_to(min(each.min_count, demand.count))
         for each, demand in zip(spec.pod_sets, demands, strict=True)
     )
-    evicted = true.get("Evicted", _Condition())
+    evicted = true.get("Evicted", TimedCondition())
+    requeued = conditions.get("Requeued", TimedCondition())
     since = evicted.last_transition_time or metadata.creation_timestamp
     in_line_since = since if evicted.reason in _SENT_TO_THE_BACK else metadata.creation_timestamp
     owners = metadata.owner_references
@@ -183,7 +180,7 @@ def _decode(item: WorkloadSchema) -> Workload | None:
         rank=(-spec.priority, in_line_since.timestamp(), metadata.uid),
         since=since,
         active=spec.active,
-        backing_off=conditions.get("Requeued", _Condition()).status == "False" and evicted.reason in _SENT_TO_THE_BACK,
+        backing_off=requeued.status == "False" and evicted.reason in _SENT_TO_THE_BACK,
         demands=demands,
         least=demands if least == demands else least,
         rewritten=tuple(sorted({name for _, names in read for name in names})),
@@ -197,7 +194,7 @@ def _template(raw: Raw) -> PodTemplate:
     try:
         template = msgspec.json.decode(raw, type=_Template)
     except msgspec.ValidationError:
-        raw = Raw(msgspec.json.encode(without_nulls(msgspec.json.decode(raw))))
+        raw = json_without_nulls(raw)
         template = msgspec.json.decode(raw, type=_Template)
     return PodTemplate(template.metadata.labels, with_default_requests(template.spec), pack_security(raw, ()))
 

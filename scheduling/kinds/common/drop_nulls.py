@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import msgspec
+
 
 def without_nulls(value: Any, *, in_lists: bool = True) -> Any:
     """A copy of decoded JSON or YAML without its null fields and, unless `in_lists` is off, its null items."""
@@ -10,3 +12,8 @@ def without_nulls(value: Any, *, in_lists: bool = True) -> Any:
     if isinstance(value, list):
         return [without_nulls(each, in_lists=in_lists) for each in value if each is not None or not in_lists]
     return value
+
+
+def json_without_nulls(raw: msgspec.Raw) -> msgspec.Raw:
+    """The result is JSON again, since a schema may keep a part as raw JSON."""
+    return msgspec.Raw(msgspec.json.encode(without_nulls(msgspec.json.decode(raw))))

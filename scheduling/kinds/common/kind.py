@@ -6,7 +6,7 @@ from typing import Any, Generic, Literal, Self, TypeVar
 
 import msgspec
 
-from scheduling.kinds.common.drop_nulls import without_nulls
+from scheduling.kinds.common.drop_nulls import json_without_nulls
 from scheduling.kinds.common.meta import Identified, Identity, Object, Unreadable
 from scheduling.kinds.common.permissions import Permission
 
@@ -81,5 +81,4 @@ class Kind(Generic[T]):
             return msgspec.json.decode(raw, type=self.schema)
         except msgspec.ValidationError:
             # To Kubernetes a null is an absent field, and custom resources can hold them anywhere.
-            # Encoded again, since a schema may keep a part as raw JSON.
-            return msgspec.json.decode(msgspec.json.encode(without_nulls(msgspec.json.decode(raw))), type=self.schema)
+            return msgspec.json.decode(json_without_nulls(raw), type=self.schema)

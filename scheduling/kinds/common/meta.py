@@ -93,6 +93,10 @@ class Condition(Shape, frozen=True):
     message: str = ""
 
 
+class TimedCondition(Condition, frozen=True):
+    last_transition_time: Time | None = None
+
+
 class Status(Shape, frozen=True):
     phase: str = ""
     conditions: tuple[Condition, ...] = ()

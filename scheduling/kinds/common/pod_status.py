@@ -3,7 +3,7 @@
 from datetime import datetime
 from sys import intern
 
-from scheduling.kinds.common.meta import Cached, Condition, Status, Time
+from scheduling.kinds.common.meta import Cached, Status, Time, TimedCondition
 from scheduling.kinds.common.podspec import ContainerStatus, Resources, Shape
 from scheduling.kinds.common.quantities import Quantities
 
@@ -19,10 +19,6 @@ _IMAGE_FAILURES = frozenset(
     )
 )
 _ROUTINE = ("", "ContainerCreating", "PodInitializing")
-
-
-class PodCondition(Condition, frozen=True):
-    last_transition_time: Time | None = None
 
 
 class _Waiting(Shape, frozen=True):
@@ -46,7 +42,7 @@ class FullContainerStatus(ContainerStatus, frozen=True):
 
 
 class PodStatus(Status, frozen=True):
-    conditions: tuple[PodCondition, ...] = ()
+    conditions: tuple[TimedCondition, ...] = ()
     container_statuses: tuple[FullContainerStatus, ...] = ()
     init_container_statuses: tuple[FullContainerStatus, ...] = ()
     # Of the pod as a whole, from Kubernetes 1.36 by default.

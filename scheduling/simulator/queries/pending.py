@@ -28,8 +28,7 @@ from scheduling.simulator.queries.preempting import preemption_sentence
 from scheduling.simulator.results import Cause, Diagnosis, PendingGroup, Stage
 from scheduling.simulator.scale_up.prospects import ScaleUp
 from scheduling.simulator.state.cluster import ClusterState
-
-_QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
+from scheduling.simulator.template import QUEUE_LABEL
 
 _Family = tuple[object, ...]
 
@@ -74,7 +73,7 @@ def _stage(pod: Pod) -> Stage:
 
 
 def _queue(pod: Pod) -> str:
-    return pod.labels.get(_QUEUE_LABEL, "") if pod.spec.scheduling_gates else ""
+    return pod.labels.get(QUEUE_LABEL, "") if pod.spec.scheduling_gates else ""
 
 
 class _Classifier:
