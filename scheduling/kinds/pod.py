@@ -74,11 +74,12 @@ class Pod(Cached, frozen=True, kw_only=True):
     startup: Startup | None = None  # Only while it is bound and Pending.
     milestones: Milestones = Milestones()
     extra_networks: bool = False
+    mounts_host_path: bool = False
     pod_group: str = ""  # From its annotations. A group that a label names is in `labels`.
 
     @property
     def resource_spec(self) -> PodSpec:
-        """Only its containers' names, requests and limits, its own resources and its overhead."""
+        """Only its containers' names, resources and security contexts, its own resources and its overhead."""
         return unpack_resources(self.packed_resources)
 
     @property
@@ -241,6 +242,7 @@ def _decode(item: PodSchema) -> Pod | None:
         startup=startup_of(status, sandbox_ready) if spec.node_name and status.phase == "Pending" else None,
         milestones=(Milestones if ready else NotReady)(sandbox_at=sandbox_at, started_at=first_start(status)),
         extra_networks=bool(metadata.annotations.networks or metadata.annotations.default_network),
+        mounts_host_path=any(each.host_path for each in spec.volumes),
         pod_group=metadata.annotations.pod_group or metadata.annotations.gang,
     )
 

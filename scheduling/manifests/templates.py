@@ -1,5 +1,7 @@
 """Reads what admission needs of a workload beyond its pods' spec."""
 
+from msgspec.structs import replace
+
 from scheduling.kinds.common.podspec import Labels
 from scheduling.kinds.common.security import SecuredTemplate
 from scheduling.manifests.contents import ManifestObject
@@ -32,11 +34,13 @@ def read_template(item: ManifestObject, template: Field) -> Template:
     containers = (*template["spec"]["containers"], *template["spec"]["initContainers"])
     job = (item.field["spec"]["jobTemplate"] if item.kind == "CronJob" else item.field)["metadata"]
     keys = (*job["annotations"].mapping(), *annotations.mapping())
+    secured = template.read(SecuredTemplate, SecuredTemplate())
     return Template(
         has_bind_mount_options=any(
             each["bindMountOptions"].value for one in containers for each in one["volumeMounts"]
         ),
-        violations=violations(template.read(SecuredTemplate, SecuredTemplate()), replaced),
+        violations=violations(secured, replaced),
+        secured_pod=replace(secured.spec, volumes=()),
         states_priority=bool(template["spec"]["priority"]),
         workload_labels=item.field["metadata"]["labels"].read(Labels, {}),
         job_labels=job["labels"].read(Labels, {}) if item.kind == "CronJob" else {},

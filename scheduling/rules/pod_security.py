@@ -3,8 +3,10 @@
 from collections.abc import Collection, Iterable, Iterator
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from scheduling.kinds.common.security import Profile, SecuredPod, SecuredTemplate
+from scheduling.kinds.common.podspec import Container, Profile, SecurityContext
+from scheduling.kinds.common.security import SecuredContainer, SecuredPod, SecuredTemplate
 from scheduling.rules.text import first_few
 
 _BASELINE_CAPABILITIES = {
@@ -50,6 +52,21 @@ def violations(template: SecuredTemplate, replaced_volumes: Collection[str] = ()
     """`replaced_volumes` are those in whose place a StatefulSet puts a claim."""
     pod, sources = template.spec, template.volume_sources(replaced_volumes)
     return (*_baseline(pod, sources), *_annotations(pod, template.annotations), *_restricted(pod, sources))
+
+
+def injected_violations(pod: SecuredPod, containers: Iterable[Container]) -> list[Violation]:
+    """What those of the containers break that are not the template's own."""
+    own = {each.name for each in pod.init_containers + pod.containers}
+    injected = tuple(
+        SecuredContainer(each.name, each.security_context or SecurityContext(), each.ports)
+        for each in containers
+        if each.name not in own
+    )
+    if not injected:
+        return []
+    empty = replace(pod, containers=(), init_containers=(), volumes=())
+    anyway, found = (violations(SecuredTemplate(spec=replace(empty, containers=each))) for each in ((), injected))
+    return [each for each in found if each not in anyway]
 
 
 def _baseline(pod: SecuredPod, volume_sources: set[str]) -> Iterator[Violation]:

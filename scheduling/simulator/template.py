@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from scheduling.kinds.common.messages import CreateCause
 from scheduling.kinds.common.podspec import Labels
+from scheduling.kinds.common.security import SecuredPod
 from scheduling.rules.pod_security import Violation
 
 QUEUE_GROUP = "kueue.x-k8s.io"
@@ -31,6 +32,7 @@ class DryRun(Struct, frozen=True):
 
 class Template(Struct, frozen=True, kw_only=True, omit_defaults=True):
     violations: tuple[Violation, ...] = ()
+    secured_pod: SecuredPod | None = None  # Without its volumes. Injected containers are judged as a part of it.
     states_priority: bool = False  # Even 0 must then equal its class's.
     workload_labels: Labels = {}  # Of the object that holds the template.
     job_labels: Labels = {}  # Of the Jobs that a CronJob makes.

@@ -155,3 +155,23 @@ def test_a_pod_may_opt_out_of_its_mesh():
     admission = admitted([hook(**URL), *running("a", "istio-proxy", "logs")], web)
 
     assert [each.name for each in admission.spec.containers] == ["app", "logs"]
+
+
+MUTATED = {
+    "nothing": ({}, True),
+    "a plain sidecar": ({"containers": [make.container(), make.container("proxy")]}, True),
+    "a privileged one": (
+        {"initContainers": [make.container("setup", securityContext={"privileged": True})]},
+        "pod_security",
+    ),
+    "a host path": ({"volumes": [{"name": "socket", "hostPath": {"path": "/run/agent"}}]}, None),
+}
+
+
+@pytest.mark.parametrize(("added", "expected"), MUTATED.values(), ids=list(MUTATED))
+def test_what_a_webhook_adds_must_meet_the_pod_security_level(added, expected):
+    owner, pod = running("a")
+    pod["spec"] |= added
+    enforcing = make.namespace("default", {"pod-security.kubernetes.io/enforce": "baseline"})
+
+    assert verdict(admitted([enforcing, hook(**URL), owner, pod], deployment())) is expected

@@ -21,6 +21,7 @@ from tests.support.waiting import eventually
 pytestmark = pytest.mark.real
 
 GUARDED = {"example.com/policy": "enforced"}
+RESTRICTED = {"pod-security.kubernetes.io/enforce": "restricted"}
 NEVER_SHORT = {"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}}
 DISK_EACH = [{"metadata": {"name": "data"}, "spec": m.claim("data")["spec"]}]
 
@@ -47,17 +48,29 @@ class Situation:
     pods_run: int
     before: list = field(default_factory=list)
     labels: dict = field(default_factory=dict)
+    later_labels: dict = field(default_factory=dict)  # The namespace gets these once its pods run.
 
 
+def confined(*, whole_pod):
+    """It meets the restricted level. A sidecar does too only if the settings are those of the whole pod."""
+    settings = {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}}
+    own = injector.SIDECAR["securityContext"] | ({} if whole_pod else settings)
+    container = m.container(image="registry.example/app:1", securityContext=own)
+    return app(1, pod={"containers": [container], "securityContext": settings if whole_pod else {}})
+
+
+MESHED = [app(1, "100m", name="meshed")]
 SITUATIONS = {
     "quota-on-requests": Situation(app(4, "1"), 3, [quota({"requests.cpu": "3"})]),
     "quota-on-limits": Situation(app(4, "1", limit="2"), 2, [quota({"limits.cpu": "4"})]),
     "default-request": Situation(app(5), 2, [limit_range(default={"cpu": "2"})]),
     "above-the-maximum": Situation(app(1, "3", limit="3"), 0, [limit_range(max={"cpu": "2"})]),
-    "restricted": Situation(app(1), 0, labels={"pod-security.kubernetes.io/enforce": "restricted"}),
+    "restricted": Situation(app(1), 0, labels=RESTRICTED),
     "missing-priority-class": Situation(app(1, pod={"priorityClassName": "absent"}), 0),
     "dead-webhook": Situation(app(1), 0, [app(1, name="refused")], GUARDED),
-    "sidecar": Situation(app(7, "500m"), 6, [app(1, "100m", name="meshed")], injector.LABEL),
+    "sidecar": Situation(app(7, "500m"), 6, MESHED, injector.LABEL),
+    "sidecar-meets-level": Situation(confined(whole_pod=True), 1, MESHED, injector.LABEL, RESTRICTED),
+    "sidecar-breaks-level": Situation(confined(whole_pod=False), 0, MESHED, injector.LABEL, RESTRICTED),
     "volume-limit": Situation(app(4, kind="StatefulSet", volumeClaimTemplates=DISK_EACH), 2),
     "absent-scheduler": Situation(app(1, pod={"schedulerName": "koord-scheduler"}), 0),
     "new-image": Situation(app(4, "1", image="2"), 4, [app(4, "1")]),
@@ -102,6 +115,8 @@ def set_up(plane):
     eventually(lambda: "failed calling webhook" in trial("dead-webhook") and "mesh-proxy" in trial("sidecar"), TIMEOUT)
     plane.apply([placed_in(name, item) for name, each in SITUATIONS.items() for item in each.before])
     plane.settle()
+    for name, situation in SITUATIONS.items():
+        plane.api.patch(m.namespace(name), {"metadata": {"labels": situation.later_labels}})
     eventually(lambda: plane.api.items("/api/v1/namespaces/dead-webhook/events?fieldSelector=reason=FailedCreate"))
 
 

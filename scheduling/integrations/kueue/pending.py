@@ -103,7 +103,7 @@ def _pod_sets(workload: Workload, kind: str, name: str) -> Iterator[PodSet]:
     labels = {QUEUE_LABEL: workload.local_queue, PRIORITY_LABEL: workload.priority_class}
     labels = {key: value for key, value in labels.items() if value}
     for demand, template in zip(workload.demands, workload.templates, strict=True):
-        spec = template.spec
+        spec, secured = template.spec, unpack_security(template.packed_security)
         volumes = tuple(each for each in spec.volumes if each.persistent_volume_claim or each.is_disk)
         gates = tuple(each for each in spec.scheduling_gates if each.name not in GATES)
         topology = unpack_placement(demand.placement).topology
@@ -119,7 +119,8 @@ def _pod_sets(workload: Workload, kind: str, name: str) -> Iterator[PodSet]:
                 spec, volumes=volumes, scheduling_gates=gates, priority=0, preemption_policy="", overhead=None
             ),
             template=Template(
-                violations=violations(unpack_security(template.packed_security)),
+                violations=violations(secured),
+                secured_pod=replace(secured.spec, volumes=()),
                 workload_labels=labels,
                 job_labels=labels,
                 queue_annotations=(f"{GROUP}/podset-required-topology",) * topology,

@@ -120,12 +120,51 @@ class RestartRule(Shape, frozen=True):
     action: str = ""
 
 
+class Named(Shape, frozen=True):
+    name: str = ""
+
+
+class Profile(Shape, frozen=True):
+    type: str = ""
+
+
+class _SeLinux(Profile, frozen=True):
+    user: str = ""
+    role: str = ""
+
+
+class _Windows(Shape, frozen=True):
+    host_process: bool = False
+
+
+class _Capabilities(Shape, frozen=True):
+    add: tuple[str, ...] = ()
+    drop: tuple[str, ...] = ()
+
+
+class SecurityContext(Shape, frozen=True):
+    """A pod's or a container's `securityContext`."""
+
+    privileged: bool = False
+    allow_privilege_escalation: bool = True
+    run_as_non_root: bool | None = None
+    run_as_user: int | None = None
+    proc_mount: str = "Default"
+    capabilities: _Capabilities = _Capabilities()
+    seccomp_profile: Profile | None = None
+    app_armor_profile: Profile | None = None
+    se_linux_options: _SeLinux = _SeLinux()
+    windows_options: _Windows = _Windows()
+    sysctls: tuple[Named, ...] = ()
+
+
 class Container(Shape, frozen=True):
     name: str = ""
     resources: ResourceRequirements | None = None
     ports: tuple[Port, ...] = ()
     restart_policy: str = ""  # "Always" makes an init container a sidecar.
     restart_policy_rules: tuple[RestartRule, ...] = ()
+    security_context: SecurityContext | None = None  # An injected container is in no template.
 
 
 class ContainerStatus(Shape, frozen=True):
@@ -164,10 +203,7 @@ class PodVolume(DiskSources, frozen=True):
     name: str = ""
     persistent_volume_claim: ClaimSource | None = None
     ephemeral: Present | None = None
-
-
-class Named(Shape, frozen=True):
-    name: str = ""
+    host_path: Present | None = None
 
 
 class PodResourceClaim(Named, frozen=True):

@@ -9,41 +9,7 @@ from msgspec import Raw, field
 from msgspec.structs import replace
 
 from scheduling.kinds.common.interning import SHARED_CACHE_SIZE
-from scheduling.kinds.common.podspec import Named, Port, Shape
-
-
-class Profile(Shape, frozen=True):
-    type: str = ""
-
-
-class _SeLinux(Profile, frozen=True):
-    user: str = ""
-    role: str = ""
-
-
-class _Windows(Shape, frozen=True):
-    host_process: bool = False
-
-
-class _Capabilities(Shape, frozen=True):
-    add: tuple[str, ...] = ()
-    drop: tuple[str, ...] = ()
-
-
-class _Context(Shape, frozen=True):
-    """A pod's or a container's `securityContext`."""
-
-    privileged: bool = False
-    allow_privilege_escalation: bool = True
-    run_as_non_root: bool | None = None
-    run_as_user: int | None = None
-    proc_mount: str = "Default"
-    capabilities: _Capabilities = _Capabilities()
-    seccomp_profile: Profile | None = None
-    app_armor_profile: Profile | None = None
-    se_linux_options: _SeLinux = _SeLinux()
-    windows_options: _Windows = _Windows()
-    sysctls: tuple[Named, ...] = ()
+from scheduling.kinds.common.podspec import Named, Port, SecurityContext, Shape
 
 
 class _Target(Shape, frozen=True):
@@ -60,8 +26,8 @@ class _Lifecycle(Shape, frozen=True):
     pre_stop: _Handler = _Handler()
 
 
-class _Container(Named, frozen=True):
-    security_context: _Context = _Context()
+class SecuredContainer(Named, frozen=True):
+    security_context: SecurityContext = SecurityContext()
     ports: tuple[Port, ...] = ()
     liveness_probe: _Handler = _Handler()
     readiness_probe: _Handler = _Handler()
@@ -76,9 +42,9 @@ class _Container(Named, frozen=True):
 
 
 class SecuredPod(Shape, frozen=True):
-    containers: tuple[_Container, ...] = ()
-    init_containers: tuple[_Container, ...] = ()
-    security_context: _Context = _Context()
+    containers: tuple[SecuredContainer, ...] = ()
+    init_containers: tuple[SecuredContainer, ...] = ()
+    security_context: SecurityContext = SecurityContext()
     host_network: bool = False
     host_pid: bool = field(default=False, name="hostPID")
     host_ipc: bool = field(default=False, name="hostIPC")

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from itertools import dropwhile
 
 from scheduling.kinds.common.podspec import Container, Labels
-from scheduling.kinds.controller import CONTROLLER_KINDS
+from scheduling.kinds.common.security import unpack_security
+from scheduling.kinds.controller import CONTROLLER_KINDS, Controller
 from scheduling.kinds.pod import PODS, Pod
 from scheduling.kinds.webhook_configuration import MUTATING_WEBHOOKS
 from scheduling.rules.selectors import flattened, matches
@@ -21,6 +22,7 @@ class _Sample:
 
     pod: Pod
     injected: frozenset[str]
+    controller: Controller
 
 
 def admit(admission: Admission) -> None:
@@ -52,6 +54,12 @@ def admit(admission: Admission) -> None:
         admission.caveat(f"{counted}, though only some pods in {pod_set.namespace} get that injected.", voids_no=True)
 
 
+def injects_host_path(admission: Admission) -> bool:
+    """Whether a pod that went through the same webhooks has such a volume, and its template has none."""
+    packed = (each.controller.packed_security for each in _samples(admission) if each.pod.mounts_host_path)
+    return any("hostPath" not in unpack_security(each).volume_sources() for each in packed if each)
+
+
 def _samples(admission: Admission) -> Iterator[_Sample]:
     """From pods that went through some of the webhooks that this one will, and through no other."""
     namespace_labels = admission.state.namespace_labels(admission.pod_set.namespace)
@@ -74,4 +82,4 @@ def _samples(admission: Admission) -> Iterator[_Sample]:
     for uid, pod in {pod.owner.uid: pod for pod in pods if pod.owner}.items():
         if uid in controllers and set() < called_for(pod.labels) <= ours:
             names = frozenset(each.name for each in all_containers(pod.resource_spec))
-            yield _Sample(pod, names.difference(controllers[uid].containers))
+            yield _Sample(pod, names.difference(controllers[uid].containers), controllers[uid])

@@ -2,12 +2,14 @@
 
 from msgspec.structs import replace
 
-from scheduling.kinds.common.security import unpack_security
+from scheduling.kinds.common.security import SecuredPod, unpack_security
 from scheduling.kinds.controller import CONTROLLER_KINDS, Controller
 from scheduling.kinds.namespace import ENFORCE_LABEL, NAMESPACES
-from scheduling.rules.pod_security import Violation, violations
+from scheduling.rules.pod_security import Violation, injected_violations, violations
 from scheduling.rules.text import join_and
 from scheduling.simulator.admission.base import Admission, Fix
+from scheduling.simulator.admission.injection import injects_host_path
+from scheduling.simulator.admission.resources import all_containers
 from scheduling.simulator.caveats import minor_version
 from scheduling.simulator.podset import PodSet
 from scheduling.simulator.results import Cause
@@ -23,36 +25,46 @@ def validate(admission: Admission) -> None:
         return
     enforces = f"The namespace {pod_set.namespace} enforces the {level[:63]} Pod Security level"
     if pod_set.template:
-        found, complete = pod_set.template.violations, True
+        own, secured_pod = pod_set.template.violations, pod_set.template.secured_pod
     elif admission.has_passed((admission.state.snapshot.of(NAMESPACES) or {})[pod_set.namespace].enforced_since):
         return
     else:
-        found, complete = _of_controller(admission)
+        own, secured_pod = _of_controller(admission)
+    injected = injected_violations(secured_pod, all_containers(admission.spec)) if secured_pod else []
     # A server knows no rules that are newer than itself.
     versions = map(minor_version, (labels.get(f"{ENFORCE_LABEL}-version", ""), admission.state.snapshot.version))
     minor = min((each for each in versions if each is not None), default=_LATEST)
-    broken = [each for each in found if each.applies(level, minor)]
-    if broken:
-        demands = join_and([each.demand for each in broken], 8)
-        admission.refuse(Cause.POD_SECURITY, f"{enforces}, which requires {demands}.", _fix(pod_set, broken))
-    elif not complete:
+    if broken := [each for each in own if each.applies(level, minor)]:
+        admission.refuse(Cause.POD_SECURITY, f"{enforces}, which requires {_demands(broken)}.", _fix(pod_set, broken))
+    elif broken := [each for each in injected if each.applies(level, minor)]:
+        sentence = f"{enforces}, which requires {_demands(broken)}. A container that a webhook injects breaks that."
+        admission.refuse(Cause.POD_SECURITY, sentence, Fix("Have the webhook inject containers that meet that level"))
+    elif not (pod_set.template or secured_pod):
         sentence = f"{enforces}, which we can check only in a template, or by a pod that it has let through."
         admission.caveat(sentence, voids_yes=True)
+    elif pod_set.template and injects_host_path(admission):
+        admission.caveat(f"{enforces}, and a webhook adds a hostPath volume to pods there.", voids_yes=True)
 
 
-def _of_controller(admission: Admission) -> tuple[tuple[Violation, ...], bool]:
-    """What the template of a pod's controller breaks, and whether all of the pod's containers come from it."""
-    pod_set = admission.pod_set
+def _demands(broken: list[Violation]) -> str:
+    return join_and([each.demand for each in broken], 8)
+
+
+def _of_controller(admission: Admission) -> tuple[tuple[Violation, ...], SecuredPod | None]:
+    """What the template of a pod's controller breaks, and that template's pod if we know it."""
+    pod_set, snapshot = admission.pod_set, admission.state.snapshot
     if (owner := pod_set.owner) is None:
-        return (), False
-    key = f"{pod_set.namespace}/{owner.name}"
-    named = ((admission.state.snapshot.of(kind) or {}).get(key) for kind in CONTROLLER_KINDS)
+        return (), None
+    named = ((snapshot.of(kind) or {}).get(f"{pod_set.namespace}/{owner.name}") for kind in CONTROLLER_KINDS)
     controller = next((each for each in named if each and each.uid == owner.uid), None)
     # Below a partition, pods are made from an older template.
     if controller is None or not controller.packed_security or (controller.partition and _is_old(pod_set, controller)):
-        return (), False
-    names = {each.name for each in (*pod_set.spec.containers, *pod_set.spec.init_containers)}
-    return violations(unpack_security(controller.packed_security)), names.issubset(controller.containers)
+        return (), None
+    template = unpack_security(controller.packed_security)
+    found, pod = violations(template), snapshot.pods.get(f"{pod_set.namespace}/{pod_set.pod_name}")
+    # The pod's host path is injected, or comes from an older template.
+    unexplained = pod is not None and pod.mounts_host_path and "hostPath" not in template.volume_sources()
+    return found, None if unexplained else template.spec
 
 
 def _is_old(pod_set: PodSet, controller: Controller) -> bool:
