@@ -45,10 +45,8 @@ class DeploymentRollout(Rollout):
             self.notes.append(f"{title} runs here already with this template, and keeps its pods.")
 
     def step(self) -> bool:
-        if self.trial.usual:  # Its ReplicaSets are quicker than it is.
-            grown = any(each.grow() for each in self._all)
-            self.resized = not grown and self.trial.creating and self._resize()
-            return grown or self.resized
+        if self.trial.usual:
+            return self._usual_step()
         moved = False
         while self._resize():
             moved = True
@@ -91,6 +89,15 @@ class DeploymentRollout(Rollout):
             sentence = f"The rollout would hang: with {limits} it waits for its new pods that are not ready."
             return Stop(self._new.template, refusal=Diagnosis(cause=Cause.ROLLOUT, sentence=sentence))
         return self._new.stop(hang)
+
+    def _usual_step(self) -> bool:
+        """Its ReplicaSets are quicker than it is, except that the new one starts while an old one still grows."""
+        chance, growing = self.trial.chance, any(each.wanted > each.size for each in self._old)
+        grown = any(each.grow() for each in (chance.shuffled(self._all) if growing else self._all))
+        if grown and growing and self._rolling and not (self._paused or self._new.wanted) and chance.pick(2):
+            self._surge_new()
+        self.resized = not grown and self.trial.creating and self._resize()
+        return grown or self.resized
 
     def _attached_elsewhere(self) -> str:
         """The name of a claim whose disk keeps its one pod from starting. The scheduler does not look at that."""
@@ -144,14 +151,19 @@ class DeploymentRollout(Rollout):
         )
         return [pod.name for pod in deleted if not self.trial.is_gone(pod)]
 
-    def _roll(self) -> bool:
+    def _surge_new(self) -> bool:
         new, total = self._new, sum(each.wanted for each in self._all)
         # With room for all, the pace changes nothing, and 10,000 replicas need not take 10,000 steps.
         surge = self.wanted if self.trial.roomy else self._surge
         size = min(self.wanted, new.wanted + max(0, self.wanted + surge - total))
-        if size != new.wanted:
+        if changed := size != new.wanted:
             new.scale(size, self._all)
+        return changed
+
+    def _roll(self) -> bool:
+        if self._surge_new():
             return True
+        new, total = self._new, sum(each.wanted for each in self._all)
         least = self.wanted - self._unavailable
         allowed = total - least - (new.wanted - new.available)
         if allowed <= 0:
