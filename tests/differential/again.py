@@ -1,8 +1,11 @@
-"""Applies each recorded case that fit gets wrong again, to the very same cluster, to see if chance decides it."""
+"""Applies each recorded case again, to an exact copy of its cluster, to see how often chance decides the outcome.
+
+Where the two outcomes differ, any answer misses at least one of them. So no answer can be right more often than
+100% less half of that share.
+"""
 
 import argparse
 import tempfile
-from collections import Counter
 from pathlib import Path
 
 import msgspec
@@ -13,6 +16,8 @@ from tests.differential.clusters import shared_objects
 from tests.differential.injector import Injector
 from tests.differential.outcomes import apply_and_count
 from tests.differential.plane import KUBERNETES, Lab
+
+BATCH = 100
 
 
 def apply_again(cases, folder):
@@ -31,28 +36,28 @@ def _has_default_priority(case):
     return any(msgspec.json.decode(each).get("globalDefault") for each in case.objects["priorityclasses"])
 
 
+def _second_outcomes(cases):
+    for default_priority in (False, True):
+        alike = [each for each in cases if _has_default_priority(each) == default_priority]
+        for start in range(0, len(alike), BATCH):
+            batch = alike[start : start + BATCH]
+            with tempfile.TemporaryDirectory() as folder:
+                yield from zip(batch, apply_again(batch, Path(folder)), strict=True)
+
+
 def main():
     parser = argparse.ArgumentParser(prog=f"python -m {__spec__.name}", description=__doc__)
     parser.add_argument("folder", type=Path, help="of recorded cases")
-    parser.add_argument("--times", type=int, default=3)
-    args = parser.parse_args()
-    results = (Case.load(path).replay() for path in sorted(args.folder.rglob("*.json.gz")))
-    missed = [each for each in results if each.grade != "equal"]
-    outcomes = {each.case.seed: [each.case.real] for each in missed}
-    for default_priority in (False, True):
-        cases = [each.case for each in missed if _has_default_priority(each.case) == default_priority]
-        for _ in range(args.times if cases else 0):
-            with tempfile.TemporaryDirectory() as folder:
-                for case, real in zip(cases, apply_again(cases, Path(folder)), strict=True):
-                    outcomes[case.seed].append(real)
-    grades, varied = Counter(), Counter()
-    for each in missed:
-        seen = [(real["verdict"], real["replicas"]) for real in outcomes[each.case.seed]]
-        print(f"{each} In turn: {seen}")
-        grades[each.grade] += 1
-        varied[each.grade] += len(set(seen)) > 1
-    for grade, count in grades.items():
-        print(f"{grade}: the control plane disagreed with itself in {varied[grade]} of {count}.")
+    cases = [Case.load(path) for path in sorted(parser.parse_args().folder.rglob("*.json.gz"))]
+    verdicts = outcomes = 0
+    for case, second in _second_outcomes(cases):
+        both = [(each["verdict"], each["replicas"]) for each in (case.real, second)]
+        if both[0] != both[1]:
+            print(f"{case.seed}: first {both[0]}, then {both[1]}", flush=True)
+            outcomes += 1
+            verdicts += case.real["verdict"] != second["verdict"]
+    print(f"The two runs differ in {outcomes} of {len(cases)} cases, and in {verdicts} of those in the verdict.")
+    print(f"No answer could equal more than {1 - outcomes / len(cases) / 2:.1%} of these runs.")
 
 
 if __name__ == "__main__":
