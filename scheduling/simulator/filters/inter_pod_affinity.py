@@ -157,9 +157,8 @@ class InterPodAffinity(Filter):
             return []
         own, running = self.pod_set.namespace, self.state.pods
         selector = _joined(flattened(term.label_selector) for term in terms)
-        namespaces = {
-            name for name in running.namespaces | {own} if all(self._looks_in(term, own, name) for term in terms)
-        }
+        listed = terms[0].namespaces if terms[0].namespace_selector is None else running.namespaces
+        namespaces = {name for name in {own, *listed} if all(self._looks_in(term, own, name) for term in terms)}
         by_node: Counter[int] = Counter()
         for name in namespaces:
             by_node.update(running.matching(name, selector))

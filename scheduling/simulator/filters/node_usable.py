@@ -7,7 +7,7 @@ from scheduling.rules.text import first_few
 from scheduling.simulator.caveats import Caveat
 from scheduling.simulator.filters.base import Filter
 from scheduling.simulator.results import Cause
-from scheduling.simulator.state.nodesets import NodeSet, members, set_of, union
+from scheduling.simulator.state.nodesets import NodeSet, members, union
 
 
 class NodeUsable(Filter):
@@ -21,7 +21,7 @@ class NodeUsable(Filter):
         if not self._failures:
             return False
         # Where a taint keeps the pod off anyway, that says it all.
-        self._unusable = set_of(self._failures) & ~union(self.state.nodes.untolerated(self.pod_set.spec).values())
+        self._unusable = self.state.unusable & ~union(self.state.nodes.untolerated(self.pod_set.spec).values())
         self._open: NodeSet = 0  # Those that the scheduler could have picked.
         return bool(self._unusable)
 

@@ -83,6 +83,8 @@ def _findings(outcome: Outcome) -> set[object]:
 def _others(state: ClusterState, plans: Sequence[Plan], first: Outcome) -> Iterator[Outcome]:
     if len(plans) == 1 and (not first.trial.chance.consulted or _has_no_choice(state, plans[0].pod_set)):
         return
+    if len(plans) == 1 and _is_far_short(first):
+        return
     hardest_first = sorted(range(len(plans)), key=lambda index: _hardness(state, plans[index].pod_set))
     most, patience = _ALONE if len(plans) == 1 or first.short else _TOGETHER
     work, tight, seen, last_new = first.trial.work, first.trial.tight, [first.placements], 0
@@ -98,6 +100,11 @@ def _others(state: ClusterState, plans: Sequence[Plan], first: Outcome) -> Itera
         if other.placements not in seen:
             seen.append(other.placements)
             last_new = seed
+
+
+def _is_far_short(outcome: Outcome) -> bool:
+    """Ties do not double the count of a workload that has placed thousands of pods, and its trials are slow."""
+    return MAX_WORK // 2 < outcome.replicas < outcome.rollouts[0].wanted // 2
 
 
 def _hardness(state: ClusterState, pod_set: PodSet) -> tuple[object, ...]:

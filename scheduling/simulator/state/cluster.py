@@ -57,6 +57,7 @@ class ClusterState:
         self.failures = {
             at: node_usage.failure for at, node_usage in enumerate(ordered) if only_usable_nodes and node_usage.failure
         }
+        self.unusable = set_of(self.failures)
         self.free = FreeResources([_unrequested(node_usage) for node_usage in ordered])
         # Then some pods get less of a node than `free` says.
         self.sets_room_aside = any(each.balances or each.node.reservation for each in ordered)
@@ -148,6 +149,7 @@ class ClusterState:
             self._by_position[position] = replace(self._by_position[position], node=node)
         if failure:
             self.failures = self.failures | dict.fromkeys(by_position, failure)
+            self.unusable = set_of(self.failures)
         self._set_nodes(self.nodes.replacing(by_position))
 
     def remove_nodes(self, names: Iterable[str]) -> list[Pod]:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from math import inf
 
 import msgspec
@@ -41,6 +42,8 @@ class PodIndex:
         self._replicas: dict[int, tuple[PodSet, ...]] = {}  # By node, with an entry for each replica.
         # The changes. Pods of one namespace are grouped by their labels, and by whether they are terminating.
         self._groups: dict[str, dict[tuple[int, bool], tuple[Labels, Counter[int]]]] = {}
+        # The ids of the groups' labels, by namespace, key and value. Forks share it, so some may have no group here.
+        self._labelled: defaultdict[tuple[str, str, str], dict[int, None]] = defaultdict(dict)
         self._totals: Counter[str] = Counter()
         self._constraints = _Constraints()
         self._preferences = _Terms()
@@ -90,7 +93,11 @@ class PodIndex:
     def matching(self, namespace: str, selector: Selector, *, terminating: bool = True) -> Counter[int]:
         """How many matching pods there are on each node that has any."""
         counts = self._initial.matching(namespace, selector, terminating).copy()
-        for (_, is_terminating), (labels, changes) in self._groups.get(namespace, {}).items():
+        groups = self._groups.get(namespace, {})
+        if label := _needed_label(selector):
+            keys = product(self._labelled.get((namespace, *label), ()), (False, True))
+            groups = {key: groups[key] for key in keys if key in groups}
+        for (_, is_terminating), (labels, changes) in groups.items():
             if (terminating or not is_terminating) and matches(selector, labels):
                 _add_to(counts, changes)
         return counts
@@ -135,6 +142,8 @@ class PodIndex:
         groups, key = self._groups.setdefault(pods.namespace, {}), (id(pods.labels), terminating)
         if key not in groups:
             groups[key] = pods.labels, Counter()
+            for label in pods.labels.items():
+                self._labelled[pods.namespace, *label][key[0]] = None
         _add_to(groups[key][1], counts)
         self._totals[pods.namespace] += sum(counts.values())
         self._constraints.add(pods.namespace, pods.spec, counts)
@@ -164,8 +173,7 @@ class _Terms:
                 self._weights[key] = Counter()
                 indexed = CarriedTerm(key, namespace, term, flattened(term.label_selector))
                 self.label_keys.update(part.key for part in indexed.selector or ())
-                needed = (part for part in indexed.selector or () if part.operator == "In" and len(part.values) == 1)
-                label = next(((part.key, part.values[0]) for part in needed), None)
+                label = _needed_label(indexed.selector)
                 for target in (None,) if term.namespace_selector is not None else term.namespaces or (namespace,):
                     self._terms.setdefault((target, label), []).append(indexed)
             _add_to(self._weights[key], counts if weight == 1 else {at: n * weight for at, n in counts.items()})
@@ -289,6 +297,14 @@ class _InitialPods:
             for pod in self.by_namespace.get(namespace, ()):
                 found[pod.labels.get(key)].append(pod)
         return self._by_label[namespace, key]
+
+
+def _needed_label(selector: Selector) -> tuple[str, str] | None:
+    """A key and value that all matching pods have."""
+    for part in selector or ():
+        if part.operator == "In" and len(part.values) == 1:
+            return part.key, part.values[0]
+    return None
 
 
 def _add_to(counts: Counter[int], changes: Mapping[int, int]) -> None:
