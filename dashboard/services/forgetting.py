@@ -16,7 +16,7 @@ def why_not_forget(cluster: Cluster) -> str:
         return f"{cluster} has a kubeconfig context, so it would come back. Remove the context first."
     if member := cluster.memberships.filter(hub__has_context=True).first():
         return f"The hub {member.hub} still lists it as {member}. Link that member to a cluster, or remove it there."
-    row = AlertMemory.objects.filter(pk=AlertMemory.FORMAT).first()
+    row = AlertMemory.objects.last()  # The newest format.
     memory = msgspec.convert(row.memory if row else {}, AlertState)
     if any(
         each.cluster_id == cluster.pk and each.incident and RULES[each.kind].recovery for each in memory.active.values()

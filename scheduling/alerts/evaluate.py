@@ -17,7 +17,7 @@ from scheduling.rules import alerts
 
 @transaction.atomic
 def evaluate_alerts() -> None:
-    row, _ = AlertMemory.objects.select_for_update().get_or_create(pk=AlertMemory.FORMAT)
+    row = AlertMemory.locked()
     now = timezone.now()  # After the lock, so that a round which waited does not turn the clock back.
     silenced = inputs.silences(now)
     actions = inputs.actions(silenced)

@@ -1,11 +1,15 @@
 """What people were told, and whether it reached them. No row holds a channel's URL."""
 
+import re
+from typing import Any
+
 from django.core.exceptions import ValidationError
 from django.db import models
 from django.utils import timezone
 
 from scheduling.models.clusters import Cluster
 from scheduling.rules.alerts import NOTICES, RULES, AlertKind
+from scheduling.rules.readiness import Problem
 
 
 class Channel(models.Model):
@@ -136,3 +140,22 @@ class AlertMemory(models.Model):
 
     def __str__(self) -> str:
         return "alert memory"
+
+    @classmethod
+    def locked(cls) -> "AlertMemory":
+        return cls.objects.select_for_update().get_or_create(pk=cls.FORMAT, defaults={"memory": cls._inherited})[0]
+
+    @classmethod
+    def _inherited(cls) -> dict[str, Any]:
+        """What 0.1.0 remembers. No migration can copy it, since its workers go on paging after that."""
+        memory = cls.objects.filter(pk=1).values_list("memory", flat=True).first() or {}
+        return memory | {"troubles": {_with_code(key): alert for key, alert in memory.get("troubles", {}).items()}}
+
+
+def _with_code(key: str) -> str:
+    """0.1.0 knew a loss by its sentence."""
+    kind, cluster_id, sentence = key.split(" ", 2)
+    if kind != AlertKind.LOSS:
+        return key
+    zone = re.fullmatch(r"Every node in zone (.+) is not Ready or under pressure\.", sentence)
+    return f"{kind} {cluster_id} {Problem.ZONE_LOST} {zone[1]}" if zone else f"{kind} {cluster_id} {Problem.GPUS_LOST} "

@@ -185,7 +185,9 @@ class Cluster(GroupedCluster, models.Model):
     judged_state = models.TextField(choices=STATE_CHOICES, default=State.UNKNOWN.value)
     judged_reasons = FastJSONField(default=list)
     checks = FastJSONField(default=list)  # Each is a `readiness.Check`.
-    losses = FastJSONField(default=list)  # Sentences about a lost zone or lost GPU nodes.
+    losses = FastJSONField(default=list, db_default=[], db_column="loss_details")  # Of a zone or GPUs, in sentences.
+    # Only 0.1.0 uses it. Its workers know a loss by the sentence, and would page again for ours during an upgrade.
+    old_losses = FastJSONField(default=list, db_column="losses")
     judged_at = models.DateTimeField(null=True, blank=True)
     state_since = models.DateTimeField(null=True, blank=True)
     observed_at = models.DateTimeField(null=True, blank=True)  # The last poll that could see the cluster.

@@ -28,10 +28,12 @@ class Finding(models.Model):
     objections = models.JSONField(null=True, blank=True)  # From the gate's last live checks. Null before the first.
 
     class Meta:
+        db_table = "scheduling_open_finding"  # 0.1.0 keeps the plain name, as its pages fail on a newer kind.
         ordering = ("since", "pk")
         constraints = (
             models.UniqueConstraint(
-                fields=("cluster", "group", "kind", "subject", "namespace", "name", "uid"), name="one_row_a_finding"
+                fields=("cluster", "group", "kind", "subject", "namespace", "name", "uid"),
+                name="one_row_an_open_finding",
             ),
         )
 

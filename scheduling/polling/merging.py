@@ -105,9 +105,7 @@ def _move_troubles(old: Cluster, heir: Cluster) -> None:
         if not open_row.filter(recovered).exists():
             open_row.update(taint_due_since=old.taint_due_since)
         Cluster.objects.filter(pk=old.pk, has_context=False).update(taint_due_since=None)
-    row = AlertMemory.objects.select_for_update().filter(pk=AlertMemory.FORMAT).first()
-    if row is None:
-        return
+    row = AlertMemory.locked()
     memory = msgspec.convert(row.memory, AlertState)
     active = dict(memory.active)
     for key, trouble in memory.active.items():

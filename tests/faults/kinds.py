@@ -332,7 +332,8 @@ def _blind_while_timers_run(run):
         lambda: (
             stack.row(TIMED).failing_since
             and stack.sql(
-                "SELECT 1 FROM scheduling_finding WHERE name ~ '^orphan' AND cluster_id = %s", stack.row(ENFORCED).id
+                "SELECT 1 FROM scheduling_open_finding WHERE name ~ '^orphan' AND cluster_id = %s",
+                stack.row(ENFORCED).id,
             )
         )
     )

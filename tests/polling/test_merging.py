@@ -50,12 +50,17 @@ def test_an_open_alert_follows_a_merge_after_an_upgrade(time_machine):
     assert "still open" in refusal
 
 
-def test_an_alert_that_was_open_at_the_upgrade_does_not_keep_its_cluster_for_ever():
+def test_an_alert_that_was_open_at_the_upgrade_does_not_keep_its_cluster_for_ever(time_machine):
     gone = add_cluster("prod", **REMOVED)
     trouble = {"kind": "not_ready", "cluster_id": gone.pk, "name": "prod", "incident": "paged"}
     AlertMemory.objects.create(pk=1, memory={"troubles": {f"not_ready {gone.pk} ": trouble}})
-    evaluate_alerts()
+    time_machine.move_to(timezone.now(), tick=False)
+    assert "still open" in why_not_forget(gone)
+    for _ in range(11):
+        evaluate_alerts()
+        time_machine.shift(30)
     assert why_not_forget(gone) == ""
+    assert list(Alert.objects.values_list("title", "incident")) == [("No longer watched: prod", "paged")]
 
 
 @pytest.mark.parametrize(("well_for", "due"), [(HOUR, False), (timedelta(seconds=5), True)])

@@ -17,7 +17,7 @@ TABLES = {
     "nodes": "scheduling_node",
     "namespaces": "scheduling_namespaceusage",
     "reservations": "scheduling_reservation",
-    "findings": "scheduling_finding",
+    "findings": "scheduling_open_finding",
     "pending": "scheduling_pending",
     "actions": "scheduling_action",
     "history": "scheduling_event",

@@ -14,6 +14,7 @@ from tests.upgrades.record import TABLES
 pytestmark = pytest.mark.real
 
 RELEASES = sorted(Path(__file__).parent.glob("*.sql"))
+MOVED = {"scheduling_finding": "scheduling_open_finding", "scheduling_pendinggroup": "scheduling_pending"}  # By 0.2.0.
 
 
 def contents(path):
@@ -24,6 +25,10 @@ def contents(path):
         return {
             table: [dict(row) for row in database.execute(f"SELECT * FROM {table} ORDER BY rowid")] for table in ours
         }
+
+
+def assert_holds(new_rows, old_rows):
+    assert [{name: new[name] for name in old} for old, new in zip(old_rows, new_rows, strict=True)] == old_rows
 
 
 def test_a_release_has_been_kept():
@@ -41,14 +46,12 @@ def test_it_migrates_and_reads_whole(release, tmp_path):
     assert migrated.returncode == 0, migrated.stderr
     # A migration that moves or rewrites data must say here what it becomes.
     after = contents(path)
-    assert after["scheduling_alertmemory"].pop()["id"] == 2  # A copy of the first, with codes in its keys.
     for table, rows in before.items():
-        assert [{name: new[name] for name in old} for old, new in zip(rows, after[table], strict=True)] == rows
-    if "scheduling_pending" not in before:  # 0.1.0's groups are copied to a table of their own.
-        before["scheduling_pending"] = after["scheduling_pending"]
-        assert [row["id"] for row in after["scheduling_pending"]] == [
-            row["id"] for row in after["scheduling_pendinggroup"]
-        ]
+        assert_holds(after[table], rows)
+    for old_table, new_table in MOVED.items():
+        if new_table not in before:
+            assert_holds(after[new_table], before[old_table])
+            before[new_table] = after[new_table]
     before["scheduling_pending"] = [row for row in before["scheduling_pending"] if not row["ended_at"]]
     every_model = schedwatch("dumpdata", "scheduling", "accounts", env=env)
     assert every_model.returncode == 0, every_model.stderr
