@@ -1,5 +1,5 @@
 apiVersion: v2
 name: schedwatch
 description: Scheduling health for a fleet of Kubernetes clusters
-version: 0.1.0
+version: 0.2.0
 kubeVersion: ">=1.25.0-0"
