@@ -11,12 +11,14 @@ from dashboard.demo import manifests as m
 from dashboard.demo.api import ApiError
 from scheduling.kinds.member import TAINT_KEY
 from tests.faults.false_alarms import BY_HAND, FalseAlarms
+from tests.faults.queues import Queues
 from tests.support.rig import make_orphan
 
 ENFORCED, MANUAL, HUB = "cluster", "other", "hub"
 MEMBERS = "/apis/cluster.karmada.io/v1alpha1/clusters"
 FLAPPING = [f"flapping-{number}" for number in range(5)]
 HELD = ["held-0", "held-1"]  # Well, and tainted only by holds.
+PATCHED, PLANNED = "patched", "planned"  # Well, and tainted only by a window, or by planned holds.
 STEADY = "steady"  # Well, and left alone.
 TIMED = "timed"  # Fails just before we lose sight of it.
 GUARDED = "guarded"  # A namespace that an override protects.
@@ -31,7 +33,9 @@ class Fleet:
         self.steady = threading.RLock()  # Held to change an object or restart a server, so that no change is in doubt.
         self.created = {}  # When each orphan was.
         self.removed = set()  # The pods that the churn has deleted, each with its cluster.
-        self.foreign_taints = {name: [] for name in (*FLAPPING, *HELD, STEADY, TIMED, ENFORCED, MANUAL)}
+        self.foreign_taints = {
+            name: [] for name in (*FLAPPING, *HELD, PATCHED, PLANNED, STEADY, TIMED, ENFORCED, MANUAL)
+        }
         self._random = random
         self._numbers = itertools.count()
         self._lookalikes = itertools.cycle(LOOKALIKES)
@@ -49,6 +53,7 @@ class Fleet:
             self.proxies[HUB].before("PATCH", f"/{name}$", lambda name=name: self._race_for(name))
         self.new_orphan(MANUAL)
         self._false_alarms = FalseAlarms(self.planes[MANUAL])
+        self.queues = [Queues(self.planes[name], self._random) for name in (ENFORCED, MANUAL)]
         self._pool = ThreadPoolExecutor(1)
         self._churning = self._pool.submit(self._churn)
         return self
@@ -70,8 +75,8 @@ class Fleet:
             self.created[f"{name}-0"] = time.time()
             return make_orphan(self.planes[cluster], name, **options)
 
-    def orphans(self):
-        pods = self.planes[ENFORCED].api.items("/api/v1/pods")
+    def orphans(self, cluster=ENFORCED):
+        pods = self.planes[cluster].api.items("/api/v1/pods")
         return [pod for pod in pods if pod["metadata"]["name"].startswith("orphan-")]
 
     def set_well(self, member, well):
@@ -116,12 +121,17 @@ class Fleet:
 
     def _churn(self):
         changes = [self._run_work] * 4 + [self._resize_node, self._add_lookalike, self._flap, self._add_foreign_taint]
-        changes.append(self._false_alarms.renew_one)
+        changes += [self._false_alarms.renew_one, self._orphan_on_hub, *(each.change for each in self.queues)]
         while not self._stopping.wait(0.2):
             with self.still, self.steady:
                 self._random.choice(changes)()
                 if len(self.orphans()) < 3:  # More than the cap lets through.
                     self.new_orphan(ENFORCED)
+
+    def _orphan_on_hub(self):
+        """There no cap holds it back, but only a window or a planned override."""
+        if not self.orphans(HUB):
+            self.new_orphan(HUB)
 
     def _run_work(self):
         requests = {"cpu": f"{self._random.randint(1, 999)}m", "memory": f"{self._random.randint(1, 999)}Mi"}

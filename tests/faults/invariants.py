@@ -8,7 +8,8 @@ from datetime import datetime
 from dashboard.demo.plane import PRODUCT
 from scheduling.kinds.member import TAINT_KEY
 from scheduling.models import SYSTEM_ACTOR
-from tests.faults.fleet import ENFORCED, HELD, HUB, MANUAL, STEADY
+from scheduling.rules.reasons import Code
+from tests.faults.fleet import ENFORCED, HELD, HUB, MANUAL, PATCHED, PLANNED, STEADY
 from tests.faults.on_call import MAX_TAINTED, TIMER_SECONDS
 from tests.support.audit import WRITE_VERBS
 
@@ -64,15 +65,15 @@ def check_deletes(run, writes):
     for cluster in (ENFORCED, MANUAL, HUB):
         deletes = [each for each in writes if each.cluster == cluster and each.kind == "delete_pod" and _accepted(each)]
         for write in deletes:
-            allowed = write.name.startswith("orphan-") if cluster == ENFORCED else write.name in run.on_call.asked
+            allowed = write.name in run.on_call.asked if cluster == MANUAL else write.name.startswith("orphan-")
             assert allowed, f"Deleted a pod that was not an orphan, or not ours to delete: {write}"
             cap = max(cap for since, cap in run.on_call.caps if since <= write.at)
             count = sum(write.at - 3600 < each.at <= write.at for each in deletes)
-            assert count <= cap, f"Delete {count} passed the cap of {cap}: {write}"
-            if cluster == ENFORCED:
+            assert count <= cap or cluster == HUB, f"Delete {count} passed the cap of {cap}: {write}"
+            if cluster != MANUAL:
                 assert write.at >= run.fleet.created[write.name] + TIMER_SECONDS, f"Deleted too early: {write}"
                 for spell in run.blind_spells:
-                    too_early = spell["since"] < write.at < spell[ENFORCED] + TIMER_SECONDS
+                    too_early = spell["since"] < write.at < spell[cluster] + TIMER_SECONDS
                     assert not too_early, f"Time that we did not observe counted toward cleanup: {write}"
 
 
@@ -96,7 +97,14 @@ def check_foreign_taints(run):
 
 
 def match_actions(run, writes):
-    """Each accepted write has exactly one Action that is done, and the reverse. Returns those writes."""
+    """Each accepted write has exactly one Action that is done, and the reverse. Returns those writes.
+
+    The one exception is a delete that was under way as its context was removed. Its Action says that nobody knows.
+    """
+    unknown = run.actions(f"code = '{Code.OUTCOME_UNKNOWN}'")
+    for action in unknown:
+        assert action.target != HUB, f"The hub never lost its context: {action}"
+        assert "context" in action.reason, f"Given up for no good reason: {action}"
     done, sent = defaultdict(list), defaultdict(list)
     for action in run.actions("outcome = 'done'"):
         done[action.target, action.name].append(action)
@@ -110,6 +118,9 @@ def match_actions(run, writes):
             earlier = [action for action in actions if action.sent_at.timestamp() <= write.at]
             if write.code is None and not earlier:
                 continue
+            if not earlier and (own := _sent_before(write, unknown)):
+                unknown.remove(own)
+                continue
             assert len(earlier) == 1, f"{write} has {len(earlier)} Actions that are done: {earlier}"
             write.action = actions.pop(0)
             assert write.kind in ("patch", write.action.kind), f"{write} is recorded as {write.action}"
@@ -120,6 +131,11 @@ def match_actions(run, writes):
     return [write for write in writes if write.action]
 
 
+def _sent_before(write, actions):
+    own = (each for each in actions if (each.target, each.name) == (write.cluster, write.name))
+    return next((each for each in own if each.sent_at.timestamp() <= write.at), None)
+
+
 def check_taint_cap(matched):
     tainted = {}
     for write in matched:
@@ -128,7 +144,7 @@ def check_taint_cap(matched):
         elif write.kind == "taint":
             tainted[write.name] = write
             if write.automatic:
-                assert write.name not in (STEADY, *HELD), f"Tainted a member that was always well: {write}"
+                assert write.name not in (STEADY, PATCHED, PLANNED, *HELD), f"Tainted a member that was well: {write}"
                 # A hold may pass the cap, and one may overtake a request that is held up on its way.
                 known = [
                     each for each in tainted.values() if each.automatic or each.at < write.action.sent_at.timestamp()
@@ -179,6 +195,9 @@ def check_figures(run):
         }
         found = {row["name"] for row in stack.list("findings", cluster=name, kind="missing_claim")}
         assert found == {pod for pod in unbound if f"data-{pod}" not in claims}
+
+    for queues in run.fleet.queues:
+        queues.check(stack)
 
     tainted, in_doubt = run.fleet.tainted(), run.unsettled()
     assert {name for name, each in clusters.items() if each["tainted"]} == tainted

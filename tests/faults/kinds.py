@@ -247,6 +247,7 @@ def rename_contexts(run, names):
     hold = stack.override(ENFORCED, "taint")
     until(lambda: ENFORCED in run.fleet.tainted())
 
+    began = time.time()
     for renamed in (names, {}):
         # The contexts of a worker that was killed count for five minutes more.
         stack.sql("UPDATE scheduling_worker SET expires_at = now() - interval '5 minutes' WHERE expires_at < now()")
@@ -265,8 +266,9 @@ def rename_contexts(run, names):
         stack.await_fresh_polls(HUB, *called.values())
         assert run.fleet.tainted() & ids.keys() == {ENFORCED}
         overrides = stack.list("overrides", cluster=called[ENFORCED], active="true")
-        assert sorted(each["kind"] for each in overrides) == ["protect", "taint"]
-        assert not stack.list("overrides", cluster=called[MANUAL], active="true")
+        assert sorted(each["kind"] for each in overrides if not each["window"]) == ["protect", "taint"]
+        assert all(each["window"] for each in stack.list("overrides", cluster=called[MANUAL], active="true"))
+    run.renames.append((began, time.time()))
 
     run.on_call.allow_writes()
     stack.send("DELETE", f"overrides/{hold['id']}/")

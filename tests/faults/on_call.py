@@ -3,13 +3,14 @@
 import time
 from contextlib import suppress
 
-from tests.faults.fleet import ENFORCED, GUARDED, HELD, MANUAL
+from tests.faults.fleet import ENFORCED, GUARDED, HELD, HUB, MANUAL
+from tests.faults.timetable import Timetable
 from tests.scale.stack import PATIENCE
 from tests.support.waiting import eventually
 
 TIMER_SECONDS = 3
 TIMERS = dict.fromkeys(("taint_after_seconds", "untaint_after_seconds", "cleanup_after_seconds"), TIMER_SECONDS)
-MAX_TAINTED_PERCENT, MAX_TAINTED = 28, 3  # Of eleven members.
+MAX_TAINTED_PERCENT, MAX_TAINTED = 31, 4  # Of thirteen members.
 
 
 class OnCall:
@@ -20,15 +21,19 @@ class OnCall:
         self.holds = dict.fromkeys(HELD, False)
         self.asked = set()  # The names of pods, whether or not the request was accepted.
         self.requests = []
+        self.timetable = Timetable(stack, random)
 
     def set_up(self):
         stack = self._stack
-        stack.set_policy(poll_seconds=1, max_tainted_percent=MAX_TAINTED_PERCENT, max_deletes_per_hour=0, **TIMERS)
-        stack.set_policy(stalled_after_seconds=TIMER_SECONDS)
+        stack.set_policy(poll_seconds=1)
         eventually(lambda: len(stack.list("members")) == len(self._fleet.foreign_taints), PATIENCE)
-        self.overrides.append(stack.override(ENFORCED, "protect", namespace=GUARDED, seconds=86_400))
         for member in self._fleet.foreign_taints:
             stack.await_cluster(member, PATIENCE, hub="hub")
+        self.timetable.open()
+        stack.set_policy(max_tainted_percent=MAX_TAINTED_PERCENT, max_deletes_per_hour=0, **TIMERS)
+        stack.set_policy(stalled_after_seconds=TIMER_SECONDS)
+        self.overrides.append(stack.override(ENFORCED, "protect", namespace=GUARDED, seconds=86_400))
+        stack.set_modes(HUB, cleanup_mode="enforce")
         self.allow_writes()
 
     def allow_writes(self):
@@ -38,7 +43,7 @@ class OnCall:
         self._stack.set_modes(MANUAL, cleanup_mode="manual")
 
     def work(self, *, may_be_refused=False):
-        for job in (self.raise_cap, self.turn_hold, self.ask_delete):
+        for job in (self.raise_cap, self.turn_hold, self.ask_delete, self.timetable.plan_ahead):
             with suppress(*[AssertionError] if may_be_refused else []):
                 job()
 

@@ -9,9 +9,11 @@ from random import Random
 
 import pytest
 
+from dashboard.demo import crds
 from dashboard.demo.plane import Context, write_kubeconfig
-from tests.faults import invariants, kinds
-from tests.faults.fleet import ENFORCED, FLAPPING, HUB, MANUAL, Fleet
+from tests.conftest import lend
+from tests.faults import invariants, kinds, on_time
+from tests.faults.fleet import ENFORCED, FLAPPING, HUB, MANUAL, PATCHED, PLANNED, Fleet
 from tests.faults.kinds import until
 from tests.faults.on_call import OnCall
 from tests.scale.failover import RedisPair
@@ -22,7 +24,7 @@ pytestmark = pytest.mark.real
 
 WORKERS = 3
 _ACTIONS = """
-    SELECT e.id, e.kind, e.name, e.actor, e.outcome, e.reason, a.motive, a.sent_at, a.tries, c.name AS target
+    SELECT e.id, e.at, e.kind, e.name, e.actor, e.outcome, e.reason, a.motive, a.sent_at, a.tries, c.name AS target
     FROM scheduling_action a JOIN scheduling_event e ON e.id = a.event_ptr_id
     JOIN scheduling_cluster c ON c.id = a.target_id WHERE {} ORDER BY a.sent_at
 """
@@ -43,6 +45,7 @@ class Run:
         self.random = Random(f"{seed} faults")
         self.on_call = OnCall(stack, fleet, Random(f"{seed} on call"))
         self.blind_spells = []
+        self.renames = []  # From when to when.
         self.must_be_done = set()
         self._trails = [invariants.AuditTrail(plane) for plane in fleet.planes.values()]
 
@@ -85,6 +88,8 @@ class Run:
         self.stack.await_fresh_polls(*self.proxies)
         with self.fleet.still:
             until(lambda: not self.waiting_requests() and invariants.check_figures(self))
+        since = time.time()
+        until(lambda: on_time.check_holds(self, since))
         invariants.check_deletes(self, self.writes())
         invariants.check_taint_timers(self)
         invariants.check_foreign_taints(self)
@@ -92,13 +97,18 @@ class Run:
     def finish(self):
         """With the fleet well and the cap out of the way, all that is due gets done. Returns the accepted writes."""
         self.fleet.calm()
+        self.on_call.timetable.close()
         for member in FLAPPING:
             self.fleet.set_well(member, True)
         self.on_call.raise_cap(by=100)
         held = {member for member, held_on in self.on_call.holds.items() if held_on}
-        until(lambda: not self.fleet.orphans() and self.fleet.tainted() == held)
+        until(lambda: not self.fleet.orphans() and not self.fleet.orphans(HUB) and self.fleet.tainted() == held)
         until(lambda: not self.actions("outcome = 'pending'"))
         until(lambda: invariants.check_figures(self))
+        unrecorded = (
+            "SELECT 1 FROM scheduling_override WHERE expires_at < now() AND ended_at IS NULL AND NOT expiry_recorded"
+        )
+        until(lambda: not self.stack.sql(unrecorded))
         for process in self.stack.running():
             process.wait_until(lambda process=process: process.started)
             assert process.stop() == 0
@@ -108,6 +118,8 @@ class Run:
         invariants.check_nothing_lost(self)
         matched = invariants.match_actions(self, self.writes())
         invariants.check_taint_cap(matched)
+        on_time.check_writes(self, matched)
+        on_time.check_rows(self)
         for process in self.stack.processes:
             log = process.output()
             assert self.postgres.password not in log, process.log
@@ -115,6 +127,16 @@ class Run:
             # Without its database, `web` answers 500 and logs why.
             assert process.role == "web" or "Traceback" not in log, process.log
         return matched
+
+
+@pytest.fixture
+def cluster(lab):
+    yield from lend(lab, ENFORCED, crds.RESERVATIONS, *crds.KUEUE)
+
+
+@pytest.fixture
+def other_cluster(lab):
+    yield from lend(lab, MANUAL, *crds.KUEUE)
 
 
 @pytest.fixture
@@ -156,6 +178,13 @@ def test_nothing_is_lost_when_things_break(lab, cluster, other_cluster, hub, mak
         assert written.keys() == set(itertools.product(("taint", "untaint", "delete_pod"), (True, False)))
         for kind in ("taint", "delete_pod"):
             assert run.actions(f"kind = '{kind}' AND outcome = 'skipped' AND reason ~ '^The cap'")
+        assert {PATCHED, PLANNED} <= {write.name for write in matched}
+        assert any(write.kind == "delete_pod" and write.cluster == HUB for write in matched)
+        assert run.actions("kind = 'delete_pod' AND outcome = 'skipped' AND reason ~ 'window freeze protected'")
+        silenced, sounded = on_time.check_silences(run)
+        assert silenced
+        assert sounded
         asked = Counter(action.outcome for action in run.actions("kind = 'delete_pod' AND actor = 'admin'"))
     print(f"Survived {len(faults)} faults with seed {seed}. Writes: {dict(Counter(each.kind for each in matched))}.")
     print(f"Overrides: {len(run.on_call.overrides)}. Requests: {dict(asked)}.")
+    print(f"Planned overrides: {len(run.on_call.timetable.planned)}. Alerts: {sounded}, and {silenced} silenced.")
