@@ -6,6 +6,7 @@ import pytest
 
 from dashboard.demo import crds
 from dashboard.demo.plane import PRODUCT
+from dashboard.demo.processes import Child
 from dashboard.demo.programs import DEFAULT_KUBERNETES, cache_dir
 from tests.support import chromium
 from tests.support.lab import Lab
@@ -15,6 +16,7 @@ from tests.support.proxy import Proxy
 pytest_plugins = ["tests.support.product", "tests.support.rig", "tests.support.services"]
 
 ON_BOTH_DATABASES = ("gate", "polling", "scale/test_ownership.py", "api/test_lists.py", "pages/test_lists.py")
+SERVERS = {"lab", "postgres", "redis", "browser", "live_server"}  # Fixtures. Others, such as `cluster`, use these.
 LONGEST = ("faults/", "scale/", "cli/test_up", "deploy/test_compose_running", "pages/test_actions", "api/test_schema")
 
 
@@ -25,8 +27,23 @@ def pytest_collection_modifyitems(items):
         uses_database = {"db", "transactional_db"} & set(item.fixturenames) or item.get_closest_marker("django_db")
         if uses_database and any(item.path.is_relative_to(path) for path in paths):
             item.add_marker("both_databases")
+        if SERVERS.intersection(item.fixturenames):
+            item.add_marker("real")
     # So that no process is left running a long file alone at the end.
     items.sort(key=lambda item: not item.nodeid.removeprefix("tests/").startswith(LONGEST))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """Keeps servers out of `make quick`, also those that a test starts without a fixture."""
+
+    def refuse(child, command, **options):
+        pytest.fail(f"It starts {command[0]}, so mark it `real`.")
+
+    with pytest.MonkeyPatch.context() as patch:
+        if not item.get_closest_marker("real"):
+            patch.setattr(Child, "__init__", refuse)
+        return (yield)
 
 
 def hide_own_setup(patch, folder):
