@@ -3,6 +3,7 @@
 import json
 import sqlite3
 from contextlib import closing
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -31,8 +32,8 @@ def assert_holds(new_rows, old_rows):
     assert [{name: new[name] for name in old} for old, new in zip(old_rows, new_rows, strict=True)] == old_rows
 
 
-def test_a_release_has_been_kept():
-    assert "0.1.0.sql" in [path.name for path in RELEASES]
+def test_each_release_has_been_kept():
+    assert {"0.1.0", version("schedwatch")} <= {path.stem for path in RELEASES}
 
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.stem)
@@ -60,6 +61,8 @@ def test_it_migrates_and_reads_whole(release, tmp_path):
     with Child([SCHEDWATCH, "web", "--port", str(port)], log=tmp_path / "log", env=env) as web:
         web.wait_until(lambda: "Serving on" in web.output())
         for name, table in TABLES.items():
+            if table not in before:
+                continue
             rows = api.list(name)
             made_here = name == "history"  # The token is recorded.
             assert len(rows) - made_here == len(before[table]) > 0, name
