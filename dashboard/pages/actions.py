@@ -18,7 +18,7 @@ from dashboard.services import actions, overrides, settings
 from dashboard.services.fit import MAX_PATTERNS
 from dashboard.services.limits import MAX_NAME_LENGTH
 from dashboard.services.previews.decisions import describe_delete, obstacles
-from dashboard.services.previews.overrides import describe_override, describe_override_end
+from dashboard.services.previews.overrides import describe_outlook, describe_override_end
 from scheduling.gate.preview import preview_delete, preview_lift
 from scheduling.kinds.member import TAINT_KEY
 from scheduling.models import Cluster, Member, Override
@@ -28,6 +28,7 @@ from scheduling.rules.reasons import Code
 from scheduling.rules.text import sentence
 
 _MINUTES = {15: "15 minutes", 60: "1 hour", 240: "4 hours", 720: "12 hours", 1440: "1 day", 10080: "1 week"}
+_DEFAULT_MINUTES = 60
 
 
 class OverrideForm(ReasonForm):
@@ -39,7 +40,11 @@ class OverrideForm(ReasonForm):
     )
     zone = forms.CharField(required=False, widget=forms.HiddenInput({"data-browser-zone": True}))
     minutes = forms.TypedChoiceField(
-        label="For", choices=list(_MINUTES.items()), coerce=int, initial=60, help_text="Then the rules take over again."
+        label="For",
+        choices=list(_MINUTES.items()),
+        coerce=int,
+        initial=_DEFAULT_MINUTES,
+        help_text="Then the rules take over again.",
     )
 
     def full_clean(self) -> None:
@@ -56,14 +61,15 @@ class OverrideForm(ReasonForm):
         return starts_at
 
 
-# Asks again what the scope covers while a person types it.
-_SCOPE_INPUT = {
+# Asks again what will happen while a person types one of these.
+_PREVIEWED = ("starts_at", "zone", "minutes", "namespace", "name")
+_PREVIEW_INPUT = {
     "hx-trigger": "input changed delay:300ms",
-    "hx-include": "#id_namespace, #id_name",
+    "hx-include": ", ".join(f"#id_{name}" for name in _PREVIEWED),
     "hx-select": ".preview",
     "hx-target": "previous .preview",
     "hx-swap": "outerHTML",
-    "hx-sync": "this:replace",
+    "hx-sync": "closest .dialog-body:replace",
     "autocomplete": "off",
 }
 
@@ -93,17 +99,16 @@ def place_override(request: HttpRequest, pk: int, kind: str) -> HttpResponse:
         raise Http404
     cluster = get_object_or_404(Cluster, pk=pk)
     given = posted(request) or request.GET
-    scope = {name: given.get(name, "").strip().replace("\0", "") for name in ("namespace", "name")}
-    form = (ProtectForm if kind == Override.Kind.PROTECT else OverrideForm)(posted(request), initial=scope)
-    for name in scope.keys() & form.fields.keys():
-        form.fields[name].widget.attrs |= _SCOPE_INPUT | {"hx-get": request.path}
-    lines = describe_override(cluster, kind, console_of(request).policy, **scope)
-    for last in overrides.replaced_holds(cluster, kind):
-        lines.append(sentence(f"It replaces the hold by {last.actor}: {last.reason}"))
+    form_class = ProtectForm if kind == Override.Kind.PROTECT else OverrideForm
+    wanted = _as_typed(cluster, kind, form_class({"minutes": _DEFAULT_MINUTES} | given.dict()))
+    form = form_class(posted(request), initial={"namespace": wanted.namespace, "name": wanted.name})
+    for name in form.fields.keys() & _PREVIEWED:
+        form.fields[name].widget.attrs |= _PREVIEW_INPUT | {"hx-get": request.path}
+    lines = describe_outlook(wanted, console_of(request).policy)
     label = Override.Kind(kind).label
 
     def act(minutes: int, zone: str, **values: Any) -> str:
-        expires_at = (values["starts_at"] or timezone.now()).astimezone(UTC) + timedelta(minutes=minutes)
+        expires_at = _expiry(values["starts_at"], minutes)
         placed = overrides.place_override(cluster=cluster, kind=kind, expires_at=expires_at, **values)
         return url("override_outcome", placed.pk)
 
@@ -113,6 +118,18 @@ def place_override(request: HttpRequest, pk: int, kind: str) -> HttpResponse:
         else None
     )
     return confirm(request, Confirmation(f"{label}: {cluster}", label, lines, link=link), form, act)
+
+
+def _as_typed(cluster: Cluster, kind: str, form: OverrideForm) -> Override:
+    """The override that the form's valid fields would place."""
+    form.full_clean()
+    typed = {name: value for name, value in form.cleaned_data.items() if name in ("starts_at", "namespace", "name")}
+    expires_at = _expiry(typed.get("starts_at"), form.cleaned_data.get("minutes", _DEFAULT_MINUTES))
+    return Override(cluster=cluster, kind=kind, expires_at=expires_at, **typed)
+
+
+def _expiry(starts_at: datetime | None, minutes: int) -> datetime:
+    return (starts_at or timezone.now()).astimezone(UTC) + timedelta(minutes=minutes)
 
 
 def _move_url(cluster: Cluster) -> str:

@@ -14,8 +14,8 @@ from dashboard.services.previews.decisions import obstacles
 from dashboard.services.previews.modes import missing_permissions
 from dashboard.services.previews.overrides import (
     blocking_taints,
+    describe_outlook,
     describe_override,
-    describe_planned,
     describe_remaining,
     taint_changes,
 )
@@ -46,7 +46,7 @@ def override_outcome(request: HttpRequest, pk: int) -> HttpResponse:
     cluster = Cluster.objects.with_status(policy).get(pk=override.cluster_id)
     if override.planned and override.starts_at:
         starts = f"The override starts {format_time(override.starts_at, 'in')}."
-        line = OutcomeLine(Outcome.DONE, starts, " ".join(describe_planned(override, policy)))
+        line = OutcomeLine(Outcome.DONE, starts, " ".join(describe_outlook(override, policy)))
         return show_outcome(request, f"{override.get_kind_display()}: {cluster}", [line])
     if override.cancelled:
         line = OutcomeLine(Outcome.DONE, "The override is cancelled, and will not start.")

@@ -54,6 +54,22 @@ def test_a_refresh_keeps_scroll_focus_typed_text_and_the_dialog(page, visit):
     expect(page).to_have_title(re.compile(r"^\(2 not ready\) Fleet"))
 
 
+def test_a_holds_preview_follows_the_start_as_it_is_typed(page, visit):
+    cluster = seed.cluster("east")
+    seed.override(cluster, "taint")
+    visit(f"/clusters/{cluster.pk}/")
+    page.get_by_role("link", name="Hold taint off").click()
+    page.get_by_label("Reason").fill("Typed first")
+    start, preview = page.locator("#id_starts_at"), page.locator(".preview")
+    for typed, promise in (
+        (f"{datetime.now(UTC) + timedelta(days=2):%Y-%m-%dT%H:%M}", "until it starts"),
+        ("", "replaces"),
+    ):
+        start.fill(typed)
+        expect(preview).to_contain_text(promise)
+    expect(page.get_by_label("Reason")).to_have_value("Typed first")
+
+
 def test_a_refresh_keeps_ticks_and_they_choose_the_clusters(page, visit):
     seed.fleet(clusters=3)
     visit("/settings/modes/")

@@ -6,7 +6,7 @@ import pytest
 from django.urls import reverse
 from django.utils import timezone
 
-from scheduling.models import Cluster, Member
+from scheduling.models import Cluster, Member, Window
 from tests.api import rows
 from tests.pages import seed
 from tests.pages.reading import words
@@ -17,6 +17,51 @@ pytestmark = pytest.mark.django_db
 
 def hold_dialog(client, cluster, kind):
     return words(client.get(reverse("override", args=[cluster.pk, kind])))
+
+
+def typed(hours):
+    return {"starts_at": f"{timezone.now() + timedelta(hours=hours):%Y-%m-%dT%H:%M}", "zone": "UTC"}
+
+
+@pytest.mark.parametrize(
+    ("kind", "hours", "promised"),
+    [
+        ("untaint", None, ["It replaces the hold"]),
+        ("untaint", 1, ["Nothing changes until it starts", "that one wins while it lasts"]),
+        ("untaint", 5, ["Nothing changes until it starts"]),
+        ("taint", 1, ["Nothing changes until it starts"]),
+        ("silence", 1, ["Nothing changes until it starts"]),
+    ],
+)
+def test_the_dialog_follows_the_start_that_is_typed(operator, kind, hours, promised):
+    cluster = seed.cluster("one")
+    hold = seed.override(cluster, "taint")
+    cluster.overrides.update(expires_at=timezone.now() + timedelta(hours=3))
+    url, given = reverse("override", args=[cluster.pk, kind]), typed(hours) if hours else {}
+    possible = ("It replaces the hold", "Nothing changes until it starts", "that one wins while it lasts")
+    for dialog in (operator.get(url, given), operator.post(url, given | {"minutes": 60})):
+        assert [each for each in possible if each in words(dialog)] == promised
+    operator.post(url, given | {"minutes": 60, "reason": "Why"})
+    hold.refresh_from_db()
+    assert (cluster.overrides.count(), hold.active) == (2, bool(hours))
+
+
+@pytest.mark.parametrize("hours", [0, 24 * 30])
+def test_holding_off_warns_of_a_window_that_will_hold_on(operator, hours):
+    cluster = seed.cluster("one")
+    hour = (timezone.now() + timedelta(hours=3)).hour
+    Window.objects.create(name="nightly", cron=f"0 {hour} * * *", minutes=30, overrides=["taint"])
+    url = reverse("override", args=[cluster.pk, "untaint"])
+    for minutes in (60, 240):
+        said = words(operator.get(url, (typed(hours) if hours else {}) | {"minutes": minutes}))
+        assert ("It overlaps a hold by window nightly" in said) == (minutes == 240)
+
+
+def test_a_hold_off_that_is_outranked_promises_no_yes(operator):
+    cluster = seed.cluster("one")
+    seed.override(cluster, "taint")
+    outlook = operator.get(f"/api/v1/overrides/{seed.override(cluster, 'untaint').pk}/").json()["outlook"]
+    assert outlook[0].startswith("It changes nothing while another hold keeps the taint on.")
 
 
 def test_a_second_context_is_promised_no_hold(operator):

@@ -12,7 +12,7 @@ from dashboard.api.fields import AwareDateTimeField, ClusterNameField, ReasonSer
 from dashboard.api.schema import example
 from dashboard.services.limits import MAX_NAME_LENGTH, MAX_REASON_LENGTH
 from dashboard.services.overrides import end_override, place_override
-from dashboard.services.previews.overrides import describe_override, describe_planned
+from dashboard.services.previews.overrides import describe_outlook
 from scheduling.models import Override
 
 
@@ -45,13 +45,7 @@ class OverrideDetailSerializer(OverrideSerializer):
         fields = (*OverrideSerializer.Meta.fields, "outlook")
 
     def get_outlook(self, override: Override) -> list[str]:
-        if override.planned:
-            return describe_planned(override, self.context["policy"])
-        if not override.active:
-            return []
-        return describe_override(
-            override.cluster, override.kind, self.context["policy"], override.namespace, override.name
-        )
+        return describe_outlook(override, self.context["policy"]) if override.planned or override.active else []
 
 
 class OverrideViewSet(Resource):

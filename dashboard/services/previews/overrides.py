@@ -1,16 +1,19 @@
 """What placing or ending an override will cause."""
 
-from dashboard.services.overrides import why_not_hold
+from django.utils import timezone
+
+from dashboard.services.overrides import replaced_holds, why_not_hold
 from dashboard.services.previews.decisions import obstacles
 from dashboard.services.previews.scopes import describe_scope
 from scheduling.gate.preview import TaintPreview, preview_taints
 from scheduling.kinds.member import TAINT_KEY
 from scheduling.kinds.node import Taint
-from scheduling.models import Cluster, Member, Mode, Override, Policy
+from scheduling.models import Cluster, Member, Mode, Override, Policy, Window
 from scheduling.rules import taints
 from scheduling.rules.action_kinds import TAINT
 from scheduling.rules.readiness import State
 from scheduling.rules.text import first_few, sentence
+from scheduling.windows import new_override
 
 
 def taint_changes(
@@ -71,16 +74,38 @@ def describe_override(cluster: Cluster, kind: str, policy: Policy, namespace: st
     return list(dict.fromkeys(lines)) if changes else [*lines, "It belongs to no hub, so no taint is written anywhere."]
 
 
-def describe_planned(override: Override, policy: Policy) -> list[str]:
-    """What an override that has not started will cause, as far as we can tell now."""
-    holds_on = override.cluster.overrides.not_over().filter(kind=Override.Kind.TAINT)
-    overlapping = holds_on.filter(expires_at__gt=override.starts_at).exclude(starts_at__gte=override.expires_at)
-    outranked = override.kind == Override.Kind.UNTAINT and overlapping.exists()
-    return [
-        "Nothing changes until it starts. If it started now, this would follow.",
-        *describe_override(override.cluster, override.kind, policy, override.namespace, override.name),
-        *["It overlaps a hold that keeps the taint on, and that one wins while it lasts."] * outranked,
-    ]
+def describe_outlook(override: Override, policy: Policy) -> list[str]:
+    """What an override will cause during its own time, as far as we can tell now. It need not be saved yet."""
+    cluster, kind = override.cluster, override.kind
+    lines = describe_override(cluster, kind, policy, override.namespace, override.name)
+    if kind in Override.HOLDS and why_not_hold(cluster):
+        return lines
+    replaced = [] if override.pk or override.planned else replaced_holds(cluster, kind)
+    opposed = [each for each in _opposed_holds(override) if not (each.pk and each in replaced)]
+    if override.planned:
+        lines.insert(0, "Nothing changes until it starts. If it started now, this would follow.")
+    elif kind == Override.Kind.UNTAINT and any(each.active for each in opposed):
+        lines.insert(0, "It changes nothing while another hold keeps the taint on. Without that, this would follow.")
+    lines += [sentence(f"It replaces the hold by {each.actor}: {each.reason}") for each in replaced]
+    outcome = "off, and wins over it" if kind == Override.Kind.TAINT else "on, and that one wins while it lasts"
+    lines += [f"It overlaps a hold by {each.actor} that keeps the taint {outcome}." for each in opposed]
+    return list(dict.fromkeys(lines))
+
+
+def _opposed_holds(override: Override) -> list[Override]:
+    """Those of the other kind that share some of its time."""
+    if override.kind not in Override.HOLDS:
+        return []
+    [kind] = set(Override.HOLDS) - {override.kind}
+    cluster, now = override.cluster, timezone.now()
+    start, end = max(now, override.starts_at or now), override.expires_at
+    holds = list(cluster.overrides.filter(kind=kind, expires_at__gt=start).exclude(starts_at__gte=end))
+    # A window has rows only up to its next occurrence.
+    for window in Window.objects.filter(group__in=("", cluster.group)).exclude(name__in=[h.window for h in holds]):
+        if kind in window.overrides:
+            spans = window.current_and_next(start)
+            holds += [new_override(window, cluster.pk, kind, span, now) for span in spans if span.start < end]
+    return [each for each in holds if not each.ended_at]
 
 
 def describe_override_end(override: Override, policy: Policy) -> list[str]:
