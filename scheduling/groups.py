@@ -2,31 +2,35 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, fields, replace
-from datetime import datetime
+from dataclasses import asdict, dataclass, fields, replace
+from datetime import datetime, timedelta
 
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import Exists, OuterRef, Q
+from django.utils import timezone
 
-from scheduling.models import SYSTEM_ACTOR, Change, Cluster, Member, Policy
+from scheduling.models import SYSTEM_ACTOR, Change, Cluster, Event, Member, Override, Policy, Window
 from scheduling.models.clusters import GroupedCluster
 from scheduling.rules.groups import (
     MODE_FIELDS,
-    NO_GROUP,
     OBSERVE,
     Group,
+    Terms,
+    changed_labels,
     follow_group,
     group_of,
     labels_could_lower,
+    writes_more,
 )
+from scheduling.rules.text import join_and
 
-_CAP_LIFTED = "It left a group that allowed no deletes, so its cleanup went back to observe."
 _EVERY = Q()
+_NEW_FOR = timedelta(days=1)  # Else whoever can add a member to a hub could turn on writes in a cluster of any age.
 
 
 @dataclass
 class Assignment(GroupedCluster):
-    """The columns of a cluster that bear on its group. Hubs read all clusters at each poll, and models are slow."""
+    """The columns of a cluster that bear on its group. A hub reads its members at each poll, and models are slow."""
 
     pk: int
     name: str
@@ -53,16 +57,25 @@ class Assignment(GroupedCluster):
 _COLUMNS = [each.name for each in fields(Assignment)]
 
 
-def assign_groups(clusters: Q = _EVERY) -> None:
-    """Store what has changed. `clusters` must choose all contexts of a cluster together. It locks the policy first."""
+def assign_groups(clusters: Q = _EVERY, *, admin: str = "") -> None:
+    """Store what has changed. `clusters` must choose all contexts of a cluster together. It locks the policy first.
+
+    `admin` names whoever has just changed their labels.
+    """
+    long_ago = Event.objects.filter(cluster=OuterRef("pk"), at__lt=timezone.now() - _NEW_FOR)
+    for pk in Cluster.objects.filter(clusters, Exists(long_ago), is_new=True).values_list("pk", flat=True):
+        Cluster.objects.filter(pk=pk).update(is_new=False)  # One at a time, so that no two locks are held at once.
     ids = {old.duplicate_of or old.pk for old, new in plan_assignments(Policy.current(), clusters) if old != new}
     if not ids:
         return
     with transaction.atomic():
         policy, changing = Policy.locked(), contexts_of(*ids)
         lock_clusters(changing)
+        windows = list(Window.objects.all())
         for old, new in plan_assignments(policy, changing):
-            store_assignment(old, new, actor=SYSTEM_ACTOR, reason=_why(new, policy))
+            if old.group != new.group:
+                _hold_back(old, new, policy, windows, by_admin=bool(admin))
+            store_assignment(old, new, actor=admin or SYSTEM_ACTOR, reason=_why(old, new, policy, bool(admin)))
 
 
 def is_out_of_step(cluster: Cluster, policy: Policy, *, on_hub: bool) -> bool:
@@ -76,6 +89,12 @@ def is_out_of_step(cluster: Cluster, policy: Policy, *, on_hub: bool) -> bool:
 def contexts_of(*ids: int) -> Q:
     """Each id is that of a cluster's first context."""
     return Q(pk__in=ids) | Q(duplicate_of__in=ids)
+
+
+def hub_and_members(hub: Cluster) -> Q:
+    """With all their contexts. One that has left is put right by its own poll or its other hub's, if that is polled."""
+    members = Member.objects.filter(Q(hub=hub) | Q(hub__has_context=False)).values("cluster")
+    return contexts_of(hub.duplicate_of_id or hub.pk) | Q(pk__in=members) | Q(duplicate_of__in=members)
 
 
 def lock_clusters(clusters: Q = _EVERY) -> None:
@@ -107,15 +126,13 @@ def plan_assignments(
             labels |= each.own_labels
         group = group_of(policy.groups.values(), names, labels)
         former = group_of(replacing.groups.values(), names, labels) if replacing else group
-        joins = first.is_new and first.is_identified and len(rows) == 1 and pk not in on_unconfirmed_hub
+        may_join = first.is_new and len(rows) == 1
+        joins = may_join and first.is_identified and pk not in on_unconfirmed_hub
         joins = joins and (on_hub or not labels_could_lower(policy.groups.values(), group, names))
         for old in rows:
-            is_new = old.is_new and len(rows) == 1 and not (old.is_identified and (on_hub or replacing))
+            is_new = may_join and not (old.is_identified and (on_hub or replacing))
             new = replace(old, labels=labels, group=group.name, is_new=is_new)
             _follow(new, group, former, joins=joins)
-            if not replacing and _starts_deleting(old, new, policy):
-                new.set_mode("cleanup_mode", OBSERVE)
-                new.notice = _CAP_LIFTED
             yield old, new
 
 
@@ -134,11 +151,32 @@ def _follow(cluster: Assignment, group: Group, former: Group, *, joins: bool) ->
             cluster.set_mode(field, mode, source)
 
 
-def _starts_deleting(old: Assignment, new: Assignment, policy: Policy) -> bool:
-    """Whether only its old group's cap of 0 held back the cleanup that its mode allows."""
-    if old.group == new.group or OBSERVE in (old.cleanup_mode, new.cleanup_mode):
-        return False
-    return not policy.for_group(old.group).max_deletes_per_hour and policy.for_group(new.group).max_deletes_per_hour > 0
+def _hold_back(old: Assignment, new: Assignment, policy: Policy, windows: list[Window], *, by_admin: bool) -> None:
+    """After a move to another group, drop each mode under which the new group's terms would write more."""
+    before, after = (_terms(each.group, policy, windows) for each in (old, new))
+    uncapped = not before.thresholds["max_deletes_per_hour"] and after.thresholds["max_deletes_per_hour"] > 0
+    # An admin has chosen the move, and so has the policy for a new cluster. Either may overlook a cap of 0.
+    chosen = by_admin or old.is_new
+    said = []
+    for field in ("cleanup_mode",) * uncapped if chosen else MODE_FIELDS:
+        found = writes_more(field, getattr(new, field), before, after)
+        if found and getattr(old, field) != OBSERVE:
+            new.set_mode(field, OBSERVE)
+            said.append(f"Its {field} went back to observe, since {join_and(found, 5)} could cause more writes.")
+    if not chosen and any(kind == Override.Kind.UNTAINT for _, kind in after.windows - before.windows):
+        said.append("No window holds its taint off.")
+    if said:
+        moved = f"It moved from {_named(old.group)} to {_named(new.group)}."
+        new.notice = " ".join([moved, *said, "That lasts until an admin saves its modes."])
+
+
+def _terms(group: str, policy: Policy, windows: list[Window]) -> Terms:
+    covering = {(each.name, kind) for each in windows if each.group in ("", group) for kind in each.overrides}
+    return Terms(asdict(policy.for_group(group)), covering)
+
+
+def _named(group: str) -> str:
+    return f"the group {group}" if group else "no group"
 
 
 def store_assignment(old: Assignment, new: Assignment, *, actor: str, reason: str) -> None:
@@ -157,9 +195,11 @@ def store_assignment(old: Assignment, new: Assignment, *, actor: str, reason: st
             )
 
 
-def _why(cluster: Assignment, policy: Policy) -> str:
-    group = policy.groups.get(cluster.group, NO_GROUP)
-    matched = f"Its name and labels match the group {group.name}." if group.name else "No group matches it."
-    awaited = cluster.awaited_modes(policy) and not cluster.is_new  # A new one may get them with its next poll.
-    waits = " The group's modes wait for an admin to confirm them." * bool(awaited)
-    return f"{matched}{waits} {cluster.notice}".strip()
+def _why(old: Assignment, new: Assignment, policy: Policy, by_admin: bool) -> str:
+    said = []
+    if labels := changed_labels(old.labels, new.labels):
+        said.append(f"Its labels changed{'' if by_admin else ' at its hub'}: {join_and(labels, 10)}.")
+    said.append(f"Its name and labels match the group {new.group}." if new.group else "No group matches it.")
+    if new.awaited_modes(policy) and not new.is_new:  # A new one may get them with its next poll.
+        said.append("The group's modes wait for an admin to confirm them.")
+    return " ".join([*said, new.notice]).strip()

@@ -5,8 +5,9 @@ starts on time whatever is running then. Every function may be called at any mom
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
+from typing import NamedTuple
 
 from django.db import transaction
 from django.db.models import Q
@@ -15,51 +16,81 @@ from scheduling.models import SYSTEM_ACTOR, Cluster, Event, Override, Window
 from scheduling.rules.cron import Span
 from scheduling.rules.text import in_utc
 
-_NO_LONGER = "The window was changed or removed, or the cluster is no longer in its group."
+_NO_LONGER = "The window was changed or removed, or no longer applies to the cluster."
 
 
-def plan_windows(now: datetime, among: Q | None = None) -> None:
-    """Make the overrides of these clusters, or of all, agree with the windows."""
-    clusters = Cluster.objects.filter(among or Q())
-    rows = defaultdict(list)
-    for row in Override.objects.filter(cluster__in=clusters, window__gt="", expires_at__gt=now).order_by("pk"):
-        rows[row.cluster_id, row.window, row.kind].append(row)
+class _Row(NamedTuple):
+    """What planning needs of an override. There are thousands, and models are slow to build."""
+
+    pk: int
+    cluster: int
+    window: str
+    kind: str
+    starts_at: datetime
+    expires_at: datetime
+    ended_by: str
+
+
+def plan_windows(now: datetime, among: Q | None = None, released: Collection[int] = ()) -> None:
+    """Make the overrides of these clusters, or of all, agree with the windows.
+
+    A label must not reopen a cluster in the middle of its maintenance. So an occurrence that holds the taint on runs
+    to its end on a cluster that has left the group, unless an admin has just `released` that cluster.
+    """
+    clusters, placed = Cluster.objects.all(), Override.objects.filter(window__gt="", expires_at__gt=now)
+    if among:
+        clusters = clusters.filter(among)
+        placed = placed.filter(cluster__in=clusters)
+    rows: defaultdict[tuple[str, str], dict[int, list[_Row]]] = defaultdict(dict)
+    for row in map(_Row._make, placed.order_by("pk").values_list(*_Row._fields)):
+        rows[row.window, row.kind].setdefault(row.cluster, []).append(row)
     windows = list(Window.objects.all())
-    groups = dict(clusters.counted().values_list("pk", "group")) if windows else {}
+    counted = list(clusters.counted().order_by().values_list("pk", "group", "notice")) if windows else []
     new, kept = [], set()
     for window in windows:
         spans = window.current_and_next(now)
-        for pk in (pk for pk, group in groups.items() if window.group in ("", group)):
-            for kind in dict.fromkeys(window.overrides):
+        for kind in dict.fromkeys(window.overrides):
+            stored = rows[window.name, kind]
+            for pk, group, notice in counted:
+                if window.group not in ("", group):
+                    if kind == Override.Kind.TAINT and pk in stored and pk not in released:
+                        kept.update(row.pk for row in stored[pk] if _is_under_way(row, spans, now))
+                    continue
+                if notice and kind == Override.Kind.UNTAINT:
+                    continue  # It would tell pipelines to use a failing cluster that no admin has confirmed.
                 for span in spans:
-                    if found := _row_for(span, rows.get((pk, window.name, kind), ()), now):
+                    if found := _row_for(span, stored.get(pk, ()), now):
                         kept.add(found.pk)
                         _fit(found, span, now)
                     else:
-                        new.append(_new(window, pk, kind, span, now))
+                        new.append(new_override(window, pk, kind, span, now))
     Override.objects.bulk_create(new)
-    for row in (row for each in rows.values() for row in each if row.pk not in kept and not row.ended_at):
-        _withdraw(row, now)
+    for row in (row for stored in rows.values() for each in stored.values() for row in each):
+        if row.pk not in kept and not row.ended_by:
+            _withdraw(row.pk, now)
 
 
-def _row_for(span: Span, rows: Sequence[Override], now: datetime) -> Override | None:
+def _is_under_way(row: _Row, spans: Sequence[Span], now: datetime) -> bool:
+    return row.starts_at <= now and any(span.start <= now for span in spans)
+
+
+def _row_for(span: Span, rows: Sequence[_Row], now: datetime) -> _Row | None:
     """A row that a person ended counts, so that an occurrence which they ended or skipped does not come back."""
     for row in rows:
-        start = row.starts_at or row.created_at
-        overlaps = start < span.end and span.start < row.expires_at
-        too_early = start <= now < span.start
+        overlaps = row.starts_at < span.end and span.start < row.expires_at
+        too_early = row.starts_at <= now < span.start
         if overlaps and not too_early and row.ended_by != SYSTEM_ACTOR:
             return row
     return None
 
 
-def _fit(row: Override, span: Span, now: datetime) -> None:
-    start = row.starts_at if row.starts_at and row.starts_at <= now else max(span.start, now)
-    if not row.ended_at and (row.starts_at, row.expires_at) != (start, span.end):
+def _fit(row: _Row, span: Span, now: datetime) -> None:
+    start = row.starts_at if row.starts_at <= now else max(span.start, now)
+    if not row.ended_by and (row.starts_at, row.expires_at) != (start, span.end):
         Override.objects.filter(pk=row.pk, ended_at=None).update(starts_at=start, expires_at=span.end)
 
 
-def _new(window: Window, cluster_id: int, kind: str, span: Span, now: datetime) -> Override:
+def new_override(window: Window, cluster_id: int, kind: str, span: Span, now: datetime) -> Override:
     return Override(
         cluster_id=cluster_id,
         kind=kind,
@@ -73,10 +104,11 @@ def _new(window: Window, cluster_id: int, kind: str, span: Span, now: datetime) 
 
 
 @transaction.atomic
-def _withdraw(row: Override, now: datetime) -> None:
-    stored = Override.objects.filter(pk=row.pk)
+def _withdraw(pk: int, now: datetime) -> None:
+    stored = Override.objects.filter(pk=pk)
     stored.planned(now).delete()
     if stored.in_force(now).update(ended_at=now, ended_by=SYSTEM_ACTOR):
+        row = stored.get()
         _event(row, now, f"Ended: {row}.", SYSTEM_ACTOR, _NO_LONGER).save()
 
 

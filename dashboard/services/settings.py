@@ -20,6 +20,7 @@ from scheduling.rules.matching import uids_differ
 from scheduling.rules.reasons import Code
 from scheduling.rules.text import first_few
 from scheduling.tasks import poll_soon
+from scheduling.windows import plan_windows
 
 FOLLOW_GROUP = "group"  # In place of a mode: whatever the cluster's group gives, or else observe.
 MODE_CHOICES = [*Mode.values, FOLLOW_GROUP]
@@ -104,6 +105,8 @@ def _set_modes(cluster: Cluster, modes: Mapping[str, str], group: Group) -> str:
         elif given and source is not cluster.source_of(field):
             said.append(f"{field} stays {mode}, as {'its own mode' if source is Source.CLUSTER else 'its group says'}")
         cluster.set_mode(field, mode, source)
+    if cluster.notice and not said:
+        said.append("Confirmed its modes as they are")
     cluster.notice, cluster.is_new = "", False
     cluster.save(update_fields=[*modes, "mode_sources", "notice", "is_new"])
     return f"{', '.join(said)}." if said else ""
@@ -121,7 +124,7 @@ def change_labels(cluster: Cluster, labels: Mapping[str, str], *, actor: str, re
         contexts = contexts_of(cluster.duplicate_of_id or cluster.pk)
         lock_clusters(contexts)
         lock_cluster(cluster)
-        cluster.refresh_from_db(fields=["own_labels"])
+        cluster.refresh_from_db(fields=["own_labels", "group"])
         if cluster.own_labels == labels:
             return False
         old, new = (format_labels(each) or "none" for each in (cluster.own_labels, labels))
@@ -129,7 +132,9 @@ def change_labels(cluster: Cluster, labels: Mapping[str, str], *, actor: str, re
             actor=actor, kind="labels", cluster=cluster, summary=f"Own labels from {old} to {new}.", reason=reason
         )
         Cluster.objects.filter(pk=cluster.pk).update(own_labels=labels, is_new=False)
-        assign_groups(contexts)
+        assign_groups(contexts, admin=actor)
+        if Cluster.objects.get(pk=cluster.pk).group != cluster.group:
+            plan_windows(timezone.now(), contexts, released=[cluster.duplicate_of_id or cluster.pk])
     poll_soon(cluster)
     return True
 

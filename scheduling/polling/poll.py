@@ -13,7 +13,7 @@ from django.utils import timezone
 
 from scheduling import gate
 from scheduling.gate.preview import preview_taints
-from scheduling.groups import assign_groups, contexts_of, is_out_of_step
+from scheduling.groups import assign_groups, contexts_of, hub_and_members, is_out_of_step
 from scheduling.installed import FINDING_RULES, TAINT_CHECKS
 from scheduling.integrations.hubs.findings import stale_taint
 from scheduling.kinds.common.snapshot import Snapshot
@@ -88,7 +88,7 @@ def run_poll(session: ClusterSession) -> PollResult:
 
     # Before the gate acts, since a member's new labels may lower its modes.
     if related.has_members or observation.members:
-        assign_groups()
+        assign_groups(hub_and_members(cluster))
     elif is_out_of_step(cluster, policy, on_hub=related.is_member):
         assign_groups(contexts_of(cluster.duplicate_of_id or cluster.pk))
 

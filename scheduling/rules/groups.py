@@ -1,14 +1,23 @@
 """Which group a cluster is in, and how its modes follow that group."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Set
 from enum import StrEnum
 from fnmatch import fnmatchcase
+from operator import gt, lt
+from typing import NamedTuple
 
 from msgspec import Struct
 
 MODE_FIELDS = ("taint_mode", "cleanup_mode")
 OBSERVE = "observe"
 _RANKS = {OBSERVE: 0, "manual": 1, "enforce": 2}
+
+
+# For each mode, the thresholds that can bring on its automatic writes, and the comparison of new to old that does.
+_WRITES_SOONER = {
+    "taint_mode": {"min_ready_percent": gt, "stalled_after_seconds": lt, "taint_after_seconds": lt},
+    "cleanup_mode": {"cleanup_after_seconds": lt, "max_deletes_per_hour": gt},
+}
 
 
 class Source(StrEnum):
@@ -54,12 +63,38 @@ def labels_could_lower(groups: Iterable[Group], group: Group, names: Collection[
     return False
 
 
+def changed_labels(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
+    keys = sorted(key for key in {*old, *new} if old.get(key) != new.get(key))
+    return [f"{key} from {old.get(key, 'none') or repr('')} to {new.get(key, 'none') or repr('')}" for key in keys]
+
+
 def format_labels(labels: Mapping[str, str]) -> str:
     return ", ".join(f"{key}={value}" for key, value in sorted(labels.items()))
 
 
 def allows_more(mode: str, than: str) -> bool:
     return _RANKS[mode] > _RANKS[than]
+
+
+class Terms(NamedTuple):
+    """What a group gives besides modes."""
+
+    thresholds: Mapping[str, int]
+    windows: Set[tuple[str, str]]  # Each window's name, with each kind of override that it places.
+
+
+def writes_more(field: str, mode: str, old: Terms, new: Terms) -> list[str]:
+    """The differences that could cause a write in this mode, where the old terms would cause none."""
+    if mode == OBSERVE:
+        return []
+    found = [
+        f"{name} from {old.thresholds[name]} to {new.thresholds[name]}"
+        for name, sooner in _WRITES_SOONER[field].items()
+        if sooner(new.thresholds[name], old.thresholds[name]) and (mode == "enforce" or name == "max_deletes_per_hour")
+    ]
+    holding_back, causing = ("untaint", ("taint", "untaint")) if field == "taint_mode" else ("protect", ())
+    found += [f"losing the window {name}" for name, kind in sorted(old.windows - new.windows) if kind == holding_back]
+    return found + [f"the window {name}" for name, kind in sorted(new.windows - old.windows) if kind in causing]
 
 
 def follow_group(

@@ -107,10 +107,10 @@ def test_an_occurrence_that_a_person_ends_stays_ended_and_the_next_comes(go, eas
         lambda: Window.objects.update(cron="30 3 * * SAT"),
         lambda: Window.objects.update(minutes=30),
         lambda: Window.objects.update(overrides=["silence"]),
-        lambda: Cluster.objects.update(group="dev"),
+        lambda: Cluster.objects.update(has_context=False),
     ],
 )
-def test_overrides_follow_a_change_to_the_window_or_the_group(go, east, change):
+def test_overrides_follow_a_change_to_the_window_or_the_fleet(go, east, change):
     window("taint")
     go(0)
     change()

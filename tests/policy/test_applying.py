@@ -77,7 +77,7 @@ def test_a_mistake_in_the_last_line_changes_nothing(api, fleet):
 
 def test_a_failure_half_way_changes_nothing(fleet, monkeypatch):
     before = rows.everything()
-    monkeypatch.setattr("dashboard.services.policy_file.applying.plan_windows", lambda now: 1 / 0)
+    monkeypatch.setattr("dashboard.services.policy_file.applying.plan_windows", lambda now, released: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         apply(EXAMPLE)
     assert rows.everything() == before

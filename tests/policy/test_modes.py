@@ -149,7 +149,7 @@ def test_leaving_a_group_that_allows_no_deletes_starts_none():
     relabel("east")
     assign_groups()
     assert modes("east") == OBSERVING
-    assert "allowed no deletes" in Event.objects.filter(kind="mode").get().reason
+    assert "max_deletes_per_hour from 0 to 20" in Event.objects.filter(kind="mode").get().reason
 
 
 @pytest.mark.parametrize("seed_number", range(3))

@@ -42,6 +42,29 @@ def test_a_label_on_the_hub_starts_no_write_until_an_admin_confirms(fleet, hub, 
     assert changes_sent(cluster) == []
 
 
+def test_a_label_on_the_hub_that_swaps_one_window_for_another_starts_no_write(fleet, hub, cluster):
+    always = "cron: '0 * * * *', minutes: 90"
+    fleet.nodes_ready(True)
+    apply(f"""
+defaults: {AT_ONCE | {"poll_seconds": 60}}
+groups: [{{name: prod, match: {{labels: {{env: prod}}}}, {ENFORCE}}}, {{name: rest, {ENFORCE}}}]
+windows:
+- {{name: freeze, group: rest, {always}, overrides: [protect]}}
+- {{name: patching, group: prod, {always}, overrides: [taint]}}
+""")
+    store_modes([status("cluster")], {"taint_mode": "group", "cleanup_mode": "group"}, actor="admin", reason="")
+    make_orphan(cluster)
+    fleet.worker.await_action(outcome="skipped", code="protected")
+    hub.api.patch(m.member("karmada", "east"), {"metadata": {"labels": {"env": "prod"}}})
+    fleet.worker.await_action(kind="taint", outcome="would")
+    fleet.worker.await_action(kind="delete_pod", outcome="would")
+    fleet.assert_nothing_more_is_sent()
+    assert changes_sent(cluster) == []
+
+    store_modes([status("cluster")], {"taint_mode": "group"}, actor="admin", reason="")
+    fleet.await_taint()
+
+
 def test_a_member_has_its_own_timers_and_its_hubs_cap(fleet):
     for name in "defg":
         fleet.join(name)

@@ -69,4 +69,4 @@ def _store(plan: Plan, actor: str, reason: str) -> None:
     Window.objects.bulk_create(Window(**each) for each in plan.after.windows)
     Route.objects.all().delete()
     Route.objects.bulk_create(Route(**each) for each in plan.after.routes)
-    plan_windows(timezone.now())
+    plan_windows(timezone.now(), released=plan.with_other_windows())

@@ -15,6 +15,7 @@ from scheduling.groups import Assignment, plan_assignments
 from scheduling.models import Cluster, Finding, Member, Mode, Override, Policy, Route, Window
 from scheduling.models.policy import THRESHOLD_FIELDS
 from scheduling.rules.action_kinds import DELETE_POD
+from scheduling.rules.cron import current_and_next
 from scheduling.rules.groups import MODE_FIELDS, NO_GROUP, Source, allows_more
 from scheduling.rules.text import first_few, in_utc, join_and, pluralize
 
@@ -92,6 +93,11 @@ class Plan:
         summary = self._summary(writing) if changed else "Nothing changes: the stored policy is the same."
         return Diff(changed, summary, text, writing, clusters, list(self._warnings()), digest)
 
+    def with_other_windows(self) -> set[int]:
+        """The clusters whose windows change."""
+        before, after = self.before.windows, self.after.windows
+        return {new.pk for old, new in self.assignments if _covering(before, old) != _covering(after, new)}
+
     def _summary(self, writing: list[str]) -> str:
         parts = [
             name
@@ -147,6 +153,7 @@ class Plan:
             uncapped = field == "cleanup_mode" and not old_cap and new_cap
             if mode != Mode.OBSERVE and (allows_more(mode, getattr(old, field)) or resumes or uncapped):
                 yield _ALLOWED[field, mode]
+        yield from self._ended_early(old, new)
         if new.taint_mode == Mode.OBSERVE or new.pk not in self._members:
             return
         had = _covering(self.before.windows, old) if old.taint_mode != Mode.OBSERVE else []
@@ -156,6 +163,19 @@ class Plan:
                 when = f", from {in_utc(span.start)}" if span else ""
                 held = "on" if Override.Kind.TAINT in each["overrides"] else "off"
                 yield f"The window {each['name']} holds its taint {held}{when}."
+
+    def _ended_early(self, old: Assignment, new: Assignment) -> Iterator[str]:
+        """The windows that are under way, and that would stop holding writes back."""
+        on_hub = new.pk in self._members
+        freed = {
+            Override.Kind.PROTECT: new.cleanup_mode == Mode.ENFORCE and "protects it from cleanup",
+            Override.Kind.UNTAINT: on_hub and new.taint_mode == Mode.ENFORCE and "holds its taint off",
+            Override.Kind.TAINT: on_hub and new.taint_mode != Mode.OBSERVE and "holds its taint on",
+        }
+        going_on = {kind for _, kind in _under_way(self.after.windows, new)}
+        for name, kind in _under_way(self.before.windows, old):
+            if kind not in going_on and (does := freed.get(Override.Kind(kind))):
+                yield f"The window {name}, which {does} now, ends at once."
 
     def _warnings(self) -> Iterator[str]:
         clusters = [new for _, new in self.assignments if not new.removed_at]
@@ -186,6 +206,14 @@ class Plan:
 def _covering(items: list[dict[str, Any]], cluster: Assignment) -> list[dict[str, Any]]:
     """The windows or routes that apply to the cluster."""
     return [each for each in items if each["group"] in ("", cluster.group)]
+
+
+def _under_way(windows: list[dict[str, Any]], cluster: Assignment) -> Iterator[tuple[str, str]]:
+    """Each window's name, with each kind of override."""
+    now = timezone.now()
+    for each in _covering(windows, cluster):
+        if any(span.start <= now for span in current_and_next(each["cron"], each["timezone"], each["minutes"], now)):
+            yield from ((each["name"], kind) for kind in each["overrides"])
 
 
 def _changed_lines(before: str, after: str) -> str:
