@@ -2,7 +2,8 @@
 
 import argparse
 import json
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -49,15 +50,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    manifest = manifest_files.read(args, on_top=args.on_top)
+    manifest_for = manifest_files.read(args, on_top=args.on_top)
     chosen, whole = contexts.choose(args)
+    manifests = {context.name: manifest_for(context.namespace) for context in chosen}
     with contexts.progress(len(chosen)) as advance:
         views = [view for view in poll_fleet(chosen, args.timeout, advance) if view.duplicate_of is None]
     if args.all and args.context:  # A hub also tells of members that were not chosen.
-        names = {context.name for context in chosen}
-        views = [view for view in views if view.name in names]
+        views = [view for view in views if view.name in manifests]
     usages = {view.name: view.cluster_usage for view in views if view.cluster_usage}
-    requests = _dry_runs(chosen, usages, manifest) if args.server_dry_run else dict.fromkeys(usages, manifest.request)
+    asked = {name: manifest.request for name, manifest in manifests.items()}
+    requests = _dry_runs(chosen, usages, manifests) if args.server_dry_run else asked
     few = len(usages) <= MAX_ADVISED
     fits = {name: fit(usage, requests[name], advise=few) for name, usage in usages.items()}
     if not few:
@@ -68,14 +70,16 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         print(json.dumps({"takes_it": fleet.takes_it, "results": [_as_json(answer) for answer in answers]}, indent=2))
     else:
-        print("\n".join(map(contexts.printable, _lines(manifest.request.pod_sets, fleet))))
+        print("\n".join(map(contexts.printable, _lines(asked, fleet))))
     return EXIT_STATUSES[fleet.takes_it]
 
 
-def _dry_runs(chosen: list[Context], usages: dict[str, ClusterUsage], manifest: Manifest) -> dict[str, FitRequest]:
+def _dry_runs(
+    chosen: list[Context], usages: dict[str, ClusterUsage], manifests: dict[str, Manifest]
+) -> dict[str, FitRequest]:
     with ThreadPoolExecutor(_DRY_RUNS_AT_ONCE) as pool:
         asked = {
-            each.name: pool.submit(with_dry_runs, each, usages[each.name], manifest)
+            each.name: pool.submit(with_dry_runs, each, usages[each.name], manifests[each.name])
             for each in chosen
             if each.name in usages
         }
@@ -99,23 +103,36 @@ def _as_json(answer: ClusterFit) -> dict[str, Any]:
     return msgspec.to_builtins({name: getattr(answer, name) for name in names})
 
 
-def _lines(pod_sets: Sequence[PodSet], fleet: FleetFit) -> Iterator[str]:
-    for each in pod_sets:
-        asked = nonzero(each.requests | {"pods": 0})
-        requests = format_amounts(asked) if asked else "a pod with no requests"
-        pods = f"{requests}, on each node that it selects" if each.per_node else f"{each.replicas:,} x {requests}"
-        yield f"{each.title} in {each.namespace}: {pods}"
+def _lines(asked: dict[str, FitRequest], fleet: FleetFit) -> Iterator[str]:
+    yield from _questions(asked)
     yield from _remarks(fleet.shared)
     for answer in fleet.results:
         yield ""
         summary = answer.fit.summary if answer.fit else answer.problem
         yield " ".join(filter(None, (f"{HEADINGS[answer.takes_it]:<8}{answer.cluster}:", answer.mark, summary)))
         lines = answer.fit.workloads if answer.fit else ()
-        details = [text for line in lines for text in _details(line, several=len(pod_sets) > 1)]
+        details = [text for line in lines for text in _details(line, several=len(lines) > 1)]
         details += [*preemption_lines(answer.fit), *_remarks(fleet.remarks(answer))]
         yield from (f"{'':<8}{text}" for text in details)
     if len(fleet.results) > 1:
         yield from ("", fleet.sentence)
+
+
+def _questions(asked: dict[str, FitRequest]) -> Iterator[str]:
+    """A line for each workload. Where contexts have different namespaces, it says which of them it is for."""
+    names: defaultdict[str, list[str]] = defaultdict(list)
+    for name, request in asked.items():
+        for each in request.pod_sets:
+            names[_question(each)].append(name)
+    for question, these in names.items():
+        yield question if set(these) == asked.keys() else f"{question} (for {join_and(these, 5)})"
+
+
+def _question(pod_set: PodSet) -> str:
+    asked = nonzero(pod_set.requests | {"pods": 0})
+    requests = format_amounts(asked) if asked else "a pod with no requests"
+    pods = f"{requests}, on each node that it selects" if pod_set.per_node else f"{pod_set.replicas:,} x {requests}"
+    return f"{pod_set.title} in {pod_set.namespace}: {pods}"
 
 
 def _remarks(remarks: Remarks) -> Iterator[str]:

@@ -2,7 +2,9 @@
 
 import argparse
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 from dashboard.cli import UsageError, contexts
@@ -19,15 +21,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", nargs="*", metavar="FILE", help=meaning)
     parser.add_argument("-f", "--filename", action="append", default=[], metavar="FILE", help="the same, as in kubectl")
     parser.add_argument("-R", "--recursive", action="store_true", help="also read the folders inside a folder")
-    parser.add_argument("-n", "--namespace", type=_namespace, help="for objects that name none (default: default)")
+    meaning = "for objects that name none (default: each context's namespace, as in kubectl)"
+    parser.add_argument("-n", "--namespace", type=_namespace, help=meaning)
 
 
-def read(args: argparse.Namespace, *, on_top: bool) -> Manifest:
+def read(args: argparse.Namespace, *, on_top: bool) -> Callable[[str], Manifest]:
+    """Gives the manifest as it would be applied through a context with this namespace. Bad input is refused at once."""
     if not (names := [*args.filename, *args.files]):
         raise UsageError("Give a manifest's file or folder, or - for standard input.")
-    try:
+    with _as_usage_errors():
         sources = list(_sources(names, recursive=args.recursive))
-        return read_manifest(sources, namespace=args.namespace or "", on_top=on_top)
+
+    @cache
+    def parse(namespace: str) -> Manifest:
+        with _as_usage_errors():
+            return read_manifest(sources, namespace=args.namespace or "", context_namespace=namespace, on_top=on_top)
+
+    plain = parse("default")
+    return (lambda _: plain) if args.namespace else parse
+
+
+@contextmanager
+def _as_usage_errors() -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise UsageError(contexts.printable(f"{error.filename or 'standard input'}: {error.strerror}")) from error
     except ManifestError as error:

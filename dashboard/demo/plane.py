@@ -35,6 +35,7 @@ class Context:
     name: str | None = None
     user: str = PRODUCT
     server: str | None = None
+    namespace: str = ""
 
 
 def write_kubeconfig(path: Path, contexts: Sequence["Context | ControlPlane"]) -> Path:
@@ -47,7 +48,8 @@ def write_kubeconfig(path: Path, contexts: Sequence["Context | ControlPlane"]) -
         cluster = {"server": context.server or plane.url, "certificate-authority-data": authority}
         config["clusters"].append({"name": name, "cluster": cluster})
         config["users"].append({"name": name, "user": {"token": plane.tokens[context.user]}})
-        config["contexts"].append({"name": name, "context": {"cluster": name, "user": name}})
+        chosen = {"cluster": name, "user": name} | ({"namespace": context.namespace} if context.namespace else {})
+        config["contexts"].append({"name": name, "context": chosen})
         config.setdefault("current-context", name)
     return write_private(path, json.dumps(config, indent=2))
 

@@ -39,9 +39,11 @@ def read_request(data: bytes, *, namespace: str = "", on_top: bool = False) -> F
     return read_manifest([Source(data)], namespace=namespace, on_top=on_top).request
 
 
-def read_manifest(sources: Iterable[Source], *, namespace: str = "", on_top: bool = False) -> Manifest:
-    """`namespace` is for the objects that name none. Raises `ManifestError`."""
-    contents = Contents(namespace or "default")
+def read_manifest(
+    sources: Iterable[Source], *, namespace: str = "", context_namespace: str = "default", on_top: bool = False
+) -> Manifest:
+    """Objects that name no namespace get `namespace`, or else the context's. Raises `ManifestError`."""
+    contents = Contents(namespace or context_namespace)
     parser = Parser(contents.take, is_plainly_a_workload)
     for source in sources:
         parser.parse(source)

@@ -9,6 +9,7 @@ from dashboard.demo import manifests as make
 from dashboard.demo.plane import LIMITED, Context, write_kubeconfig
 from scheduling.kinds.member import TAINT_KEY
 from tests.fit.builders import cpu, daemon_set, deployment
+from tests.support.programs import program
 
 pytestmark = pytest.mark.real
 
@@ -156,3 +157,29 @@ def test_a_broken_kubeconfig_may_hide_the_cluster_that_has_room(cluster, ask, tm
 
     assert ask([cluster], CHART).returncode == 1
     assert ask([cluster], CHART, "--kubeconfig", tmp_path / "broken").returncode == 3
+
+
+def test_an_object_without_a_namespace_goes_where_kubectl_would_put_it(cluster, other_cluster, ask, tmp_path):
+    for plane in (cluster, other_cluster):
+        plane.api.create(make.node("n1"))
+        limits = {"limits": [{"type": "Container", "max": {"cpu": "1"}}]}
+        plane.api.create(make.manifest("v1", "LimitRange", "small", metadata={"namespace": "shop"}, spec=limits))
+    pod = make.pod("web", containers=[make.container(resources={"requests": {"cpu": "2"}, "limits": {"cpu": "2"}})])
+    del pod["metadata"]["namespace"]
+    contexts = [Context(cluster, namespace="shop"), other_cluster]
+
+    def verdicts(*options):
+        results = json.loads(ask(contexts, pod, "--json", *options).stdout)["results"]
+        return {each["cluster"]: each["takes_it"] for each in results}
+
+    def kubectl_may(name):
+        command = [program("kubectl"), "--kubeconfig", tmp_path / "kubeconfig", "--context", name]
+        command += ["--cache-dir", tmp_path / "cache", "apply", "--dry-run=server", "-f", "-"]
+        return subprocess.run(command, input=json.dumps(pod).encode(), capture_output=True, timeout=60).returncode == 0
+
+    assert verdicts() == {"cluster": False, "other": True} == {name: kubectl_may(name) for name in ("cluster", "other")}
+    assert verdicts("-n", "default") == {"cluster": True, "other": True}
+    assert ask(contexts, pod).stdout.splitlines()[:2] == [
+        "Pod/web in shop: 1 x 2 cpu (for cluster)",
+        "Pod/web in default: 1 x 2 cpu (for other)",
+    ]

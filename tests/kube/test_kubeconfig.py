@@ -259,6 +259,9 @@ def test_sources_are_tried_in_order(tmp_path, monkeypatch):
     assert read().problems == [f"{os.environ['KUBECONFIG']}: no such file or directory"]
     monkeypatch.delenv("KUBECONFIG")
     assert read().contexts["in-cluster"].server == "https://[::1]:1"
+    monkeypatch.delenv("POD_NAMESPACE", raising=False)
+    write(tmp_path / "account" / "namespace", "runners")
+    assert read().contexts["in-cluster"].namespace == "runners"
     write(tmp_path / ".kube" / "config", named("home"))
     assert list(read().contexts) == ["home"]
     monkeypatch.setenv("KUBECONFIG", str(write(tmp_path / "variable", named("variable"))))

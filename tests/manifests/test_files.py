@@ -16,7 +16,9 @@ def read(tmp_path, monkeypatch):
         (tmp_path / name).write_text(yaml.safe_dump(deployment((tmp_path / name).stem, namespace="")))
     parser = argparse.ArgumentParser()
     manifest_files.add_arguments(parser)
-    return lambda *arguments: manifest_files.read(parser.parse_args(arguments), on_top=False).request.pod_sets
+    return lambda *arguments: (
+        manifest_files.read(parser.parse_args(arguments), on_top=False)("default").request.pod_sets
+    )
 
 
 @pytest.mark.parametrize(

@@ -23,6 +23,7 @@ class Context:
     problem: str = ""
     cluster: Cluster = field(default_factory=Cluster, repr=False, hash=False)
     user: User = field(default_factory=User, repr=False, hash=False)
+    namespace: str = field(default="default", compare=False)  # Where kubectl would put an object that names none.
 
 
 def make_context(name: str, source: str, cluster: Cluster, user: User) -> Context:

@@ -22,6 +22,7 @@ class Entry(msgspec.Struct, frozen=True, omit_defaults=True, rename="kebab"):
 class ContextEntry(Entry, frozen=True):
     cluster: str = ""
     user: str = ""
+    namespace: str = ""
 
 
 class Extension(Entry, frozen=True):

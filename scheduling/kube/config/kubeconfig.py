@@ -144,7 +144,7 @@ def _resolve(name: str, entry: ContextEntry | Unusable, scope: list[ConfigFile])
         user = _first("user", entry.user, [file.contents.users for file in user_scope]) if entry.user else User()
     except Unusable as error:
         return Context(name, source=source, problem=f"{source}: {error}")
-    return make_context(name, source, cluster, user)
+    return replace(make_context(name, source, cluster, user), namespace=entry.namespace or "default")
 
 
 def _first(noun: str, name: str, tables: list[dict[str, E | Unusable]]) -> E:
@@ -177,4 +177,13 @@ def _in_cluster() -> dict[str, Context]:
         certificate_authority=str(SERVICE_ACCOUNT / "ca.crt"),
     )
     user = User(token_file=str(SERVICE_ACCOUNT / "token"))
-    return {IN_CLUSTER: make_context(IN_CLUSTER, str(SERVICE_ACCOUNT), cluster, user)}
+    context = make_context(IN_CLUSTER, str(SERVICE_ACCOUNT), cluster, user)
+    return {IN_CLUSTER: replace(context, namespace=_own_namespace() or "default")}
+
+
+def _own_namespace() -> str:
+    """That of the pod that we run in, found as kubectl finds it."""
+    try:
+        return os.environ.get("POD_NAMESPACE") or (SERVICE_ACCOUNT / "namespace").read_text(errors="replace").strip()
+    except OSError:
+        return ""
