@@ -71,6 +71,7 @@ class FleetCollector(Collector):
         yield self._answer("survives_node_loss", "1 for whether its pods would run again after losing any one node.")
         yield self._answer("survives_zone_loss", "1 for whether its pods would run again after losing any one zone.")
         yield self._gauge("tainted", "1 while a hub carries our taint for it.", lambda cluster: cluster.tainted)
+        yield self._gauge("only_a_hub", "1 for a hub without nodes.", lambda cluster: cluster.is_only_a_hub)
         yield self._gauge(
             "removed",
             "1 once it has left the kubeconfig and its hub.",

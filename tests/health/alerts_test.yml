@@ -77,3 +77,46 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations: {summary: Schedwatch's writes have been paused for four hours}
+
+  - name: waits, queues, GPUs and zones, but not in a cluster whose figures are old
+    interval: 1m
+    input_series:
+      - {series: 'schedwatch_cluster_state{cluster="east",state="unknown"}', values: 0x60}
+      - {series: 'schedwatch_cluster_state{cluster="west",state="unknown"}', values: 1x60}
+      - {series: 'schedwatch_cluster_missing_gpus{cluster="east",instance="a"}', values: 8x60}
+      - {series: 'schedwatch_cluster_missing_gpus{cluster="east",instance="b"}', values: 8x60}
+      - {series: 'schedwatch_cluster_missing_gpus{cluster="west"}', values: 8x60}
+      - {series: 'schedwatch_cluster_oldest_wait_seconds{cluster="east",stage="not_created"}', values: 0+60x60}
+      - {series: 'schedwatch_cluster_oldest_wait_seconds{cluster="east",stage="queued"}', values: 0+60x60}
+      - {series: 'schedwatch_cluster_oldest_wait_seconds{cluster="west",stage="not_created"}', values: 0+60x60}
+      - {series: 'schedwatch_queue_workloads{cluster="east",system="kueue",queue="a",status="inadmissible"}', values: 1x60}
+      - {series: 'schedwatch_queue_workloads{cluster="east",system="kueue",queue="b",status="waiting"}', values: 9x60}
+      - {series: 'schedwatch_queue_workloads{cluster="west",system="kueue",queue="a",status="inadmissible"}', values: 1x60}
+      - {series: 'schedwatch_cluster_survives_zone_loss{cluster="east",answer="no"}', values: 1x60}
+      - {series: 'schedwatch_cluster_survives_zone_loss{cluster="west",answer="no"}', values: 0x60}
+      - {series: 'schedwatch_cluster_survives_zone_loss{cluster="west",answer="unknown"}', values: 1x60}
+    alert_rule_test:
+      - {eval_time: 14m, alertname: SchedwatchGPUsMissing}
+      - eval_time: 15m
+        alertname: SchedwatchGPUsMissing
+        exp_alerts:
+          - exp_labels: {severity: warning, cluster: east}
+            exp_annotations: {summary: east has lost 8 of its GPUs}
+      - {eval_time: 15m, alertname: SchedwatchWorkloadWaiting}
+      - eval_time: 16m
+        alertname: SchedwatchWorkloadWaiting
+        exp_alerts:
+          - exp_labels: {severity: info, cluster: east, stage: not_created}
+            exp_annotations: {summary: A workload in east has been not_created for over 15 minutes}
+      - {eval_time: 14m, alertname: SchedwatchWorkloadInadmissible}
+      - eval_time: 15m
+        alertname: SchedwatchWorkloadInadmissible
+        exp_alerts:
+          - exp_labels: {severity: info, cluster: east, system: kueue, queue: a}
+            exp_annotations: {summary: The queue a in east holds work that it will never admit}
+      - {eval_time: 59m, alertname: SchedwatchWouldNotSurviveZoneLoss}
+      - eval_time: 60m
+        alertname: SchedwatchWouldNotSurviveZoneLoss
+        exp_alerts:
+          - exp_labels: {severity: info, cluster: east}
+            exp_annotations: {summary: east would not survive the loss of a zone}

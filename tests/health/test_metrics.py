@@ -61,6 +61,7 @@ def test_the_figures(scrape):
         ("accepting_work", "hub", "yes"): 0,
         ("tainted", "east"): 1,
         ("tainted", "hub"): 0,
+        ("only_a_hub", "east"): 0,
         ("cpu_cores", "east", "allocatable"): 8,
         ("cpu_cores", "east", "free"): 3,
         ("memory_bytes", "east", "allocatable"): 16 * 2**30,
@@ -108,6 +109,11 @@ def test_waits_by_stage_and_cause(scrape, time_machine):
     assert scraped["waiting_pods", "east", "image", "not_started"] == 0
 
 
+def test_a_hub_without_nodes_can_be_left_out_of_a_count(scrape):
+    rows.add_cluster("hub", node_count=0, detected=["karmada"])
+    assert scrape()["only_a_hub", "hub"] == 1
+
+
 def test_before_the_first_poll(scrape):
     assert scrape()["last_poll_age_seconds",] == math.inf
 
@@ -131,4 +137,4 @@ def test_the_docs_list_every_metric_and_the_rules_use_no_other(scrape):
     rows.fill(rows.add_cluster("east"), rows.add_cluster("hub"))
     served = {name for name, *_ in scrape()}
     assert named("docs/metrics.md") == served
-    assert named("deploy/prometheus/alerts.yml") <= served
+    assert named("deploy/prometheus/alerts.yml") | named("deploy/grafana/dashboard.json") <= served

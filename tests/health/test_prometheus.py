@@ -40,6 +40,12 @@ def test_the_rules_fire_when_they_should_and_not_before():
     promtool("test", "rules", Path(__file__).with_name("alerts_test.yml"))
 
 
+def test_the_dashboards_single_figures_are_of_the_present():
+    """Over a range, Grafana would go on showing the last green figure after Schedwatch has stopped."""
+    targets = [target for panel in DASHBOARD["panels"] if panel["type"] == "stat" for target in panel["targets"]]
+    assert {target.get("instant") for target in targets} == {True}
+
+
 def test_the_metrics_follow_the_naming_rules(client, db):
     rows.add_cluster(rows.AWKWARD)
     promtool("check", "metrics", text=client.get("/metrics", HTTP_AUTHORIZATION=f"Bearer {token_for('viewer')}").text)
