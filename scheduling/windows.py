@@ -46,7 +46,8 @@ def plan_windows(now: datetime, among: Q | None = None, released: Collection[int
         rows[row.window, row.kind].setdefault(row.cluster, []).append(row)
     windows = list(Window.objects.all())
     counted = list(clusters.counted().order_by().values_list("pk", "group", "notice")) if windows else []
-    new, kept = [], set()
+    new: list[Override] = []
+    kept: set[int] = set()
     for window in windows:
         spans = window.current_and_next(now)
         for kind in dict.fromkeys(window.overrides):
