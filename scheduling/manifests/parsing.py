@@ -85,6 +85,9 @@ class Parser:
             except yaml.reader.ReaderError as error:
                 line = self._first_line + data.count(b"\n", 0, error.position)
                 raise not_text(source.name, line, "UTF-8", error.reason) from error
+            except UnicodeDecodeError as error:  # It has no mark.
+                cause = "a tag from here on has a % escape that is not UTF-8."
+                raise self._document.error(self._first_line, "", cause) from error
 
     def _documents(self) -> None:
         while event := self._next():

@@ -8,6 +8,8 @@ from dashboard.demo.errors import LabError
 from dashboard.demo.processes import Child
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.real
+
 PARENT = """
 import pathlib, signal, sys
 from dashboard.demo.processes import Child

@@ -237,6 +237,7 @@ ERRORS = {
     "a Rollout outside Argo": (changed("kind: Deployment", "kind: Rollout"), "Kubernetes has no kind 'Rollout'"),
     "a chart's template": (changed("  replicas: 3", "  {{- with .Values.a }}"), "render it first"),
     "a value's template": (changed("name: web\n  namespace", "name: {{ .Name }}-a\n  namespace"), "a template"),
+    "a tag that is not text": (changed("  replicas: 3", "  replicas: !%c0%80 3"), "has a % escape that is not UTF-8"),
     "broken": (changed("  replicas: 3", "  replicas: [3"), "Line 22, column 11: this is not valid YAML"),
     "a tab": (changed("  replicas", "\treplicas"), "There is a tab here."),
     "a no-break space": (changed("kind: Deployment", "kind:\u00a0Deployment"), "There is a no-break space here."),

@@ -260,7 +260,7 @@ def test_sources_are_tried_in_order(tmp_path, monkeypatch):
     monkeypatch.delenv("KUBECONFIG")
     assert read().contexts["in-cluster"].server == "https://[::1]:1"
     monkeypatch.delenv("POD_NAMESPACE", raising=False)
-    write(tmp_path / "account" / "namespace", "runners")
+    (tmp_path / "account" / "namespace").write_text("runners")
     assert read().contexts["in-cluster"].namespace == "runners"
     write(tmp_path / ".kube" / "config", named("home"))
     assert list(read().contexts) == ["home"]

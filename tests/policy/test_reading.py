@@ -52,6 +52,7 @@ MISTAKES = {
     "an unknown channel": ("routes:\n- kinds: [loss]\n  channels: [pagr]", "Line 3, routes[0].channels: There is no"),
     "an unknown kind": ("routes:\n- kinds: [lost]\n  channels: [pager]", "Line 2, routes[0].kinds: "),
     "no channel": ("routes:\n- channels: []", "Line 2, routes[0].channels: "),
+    "a tag that is not text": ("defaults: !%c0%80 {}", "has a % escape that is not UTF-8"),
     "a tab": ("defaults:\n\tpoll_seconds: 5", "There is a tab here"),
     "a fence": ("```yaml\ngroups: []\n```", "There is a Markdown fence here"),
     "a no-break space": ("groups:\u00a0[]", "Line 1: expected keys with values, found 'groups:\\xa0[]'"),

@@ -130,6 +130,8 @@ def parse(data: bytes) -> Value:
     except yaml.reader.ReaderError as error:
         line = data.count(b"\n", 0, error.position) + 1
         raise PolicyError(f"Line {line}: this is not text in UTF-8 ({error.reason}). Save the file as UTF-8.") from None
+    except UnicodeDecodeError:
+        raise PolicyError("A tag, which starts with !, has a % escape that is not UTF-8.") from None
     documents = [each for each in documents if not each.is_blank]
     if not documents:
         # It may have been cut short, or never rendered.
