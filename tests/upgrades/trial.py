@@ -142,7 +142,7 @@ def test_nothing_is_lost_moved_or_paged_again(database, request, lab, cluster, o
         stack.callback(old.stop)
         operate(old, *planes, pager)
         rows = {name: {row["id"] for row in old.list(name)} for name in KEPT}
-        points = old.send("GET", f"clusters/{old.cluster('other')['id']}/usage/")["points"]
+        points = old.send("GET", f"clusters/{old.cluster('other')['id']}/usage/")["results"]
         writes = [len(plane.writes(LIMITED)) for plane in planes]
 
         if rolling:
@@ -162,7 +162,7 @@ def test_nothing_is_lost_moved_or_paged_again(database, request, lab, cluster, o
         assert {name: ids - {row["id"] for row in new.list(name)} for name, ids in rows.items()} == {
             name: set() for name in KEPT
         }
-        assert len(new.send("GET", f"clusters/{new.cluster('other')['id']}/usage/")["points"]) >= len(points) > 0
+        assert len(new.send("GET", f"clusters/{new.cluster('other')['id']}/usage/")["results"]) >= len(points) > 0
         assert [len(plane.writes(LIMITED)) for plane in planes] == writes
         assert (taints(hub), len(pager.taken)) == ({"east", "b"}, 2)
         run_old_examples(new, env)
