@@ -38,8 +38,9 @@ class Disagreement(Enum):
         "It depends on chance, such as a tie between nodes or which old pod goes first: in some cases all of them run."
     )
     ENV = (
-        "Its pod template is as in the cluster, except perhaps for env values, which a worker cannot compare. "
-        "It depends on whether one has changed. The command schedwatch fit can tell."
+        "Its pod template is as in the cluster, except perhaps for env values, and it depends on whether one has "
+        "changed. We can compare them only if the web server and the workers have the same SCHEDWATCH_SECRET_KEY. "
+        "The command schedwatch fit can tell."
     )
 
 
