@@ -114,6 +114,15 @@ def operate(old, down, degraded, hub, pager):
     eventually(lambda: len(pager.taken) == 2, LONGER_THAN_A_PAGE_TAKES + 60, 1)
 
 
+def contents(api):
+    """Waiting pods are grouped anew, so those rows are known by their workload and their start."""
+    return {
+        (name, *((row["name"], row["oldest"]) if name == "pending" else [row["id"]]))
+        for name in KEPT
+        for row in api.list(name)
+    }
+
+
 def run_old_examples(new, env):
     """The gate, a fit and a hold, as 0.1.0's manual has them."""
     gate, fit, hold = re.findall("```sh\n(.*?)```", (RELEASE / "docs/api.md").read_text(), re.DOTALL)
@@ -141,7 +150,7 @@ def test_nothing_is_lost_moved_or_paged_again(database, request, lab, cluster, o
         old = Installation(OLD, roles, tmp_path, env, tokens)
         stack.callback(old.stop)
         operate(old, *planes, pager)
-        rows = {name: {row["id"] for row in old.list(name)} for name in KEPT}
+        rows, waiting = contents(old), old.list("pending")
         points = old.send("GET", f"clusters/{old.cluster('other')['id']}/usage/")["results"]
         writes = [len(plane.writes(LIMITED)) for plane in planes]
 
@@ -159,9 +168,8 @@ def test_nothing_is_lost_moved_or_paged_again(database, request, lab, cluster, o
             old.stop()
         new.use_for(LONGER_THAN_A_PAGE_TAKES)
 
-        assert {name: ids - {row["id"] for row in new.list(name)} for name, ids in rows.items()} == {
-            name: set() for name in KEPT
-        }
+        assert rows - contents(new) == set()
+        assert all(new.browser.get(f"{new.url}/pending/{row['id']}/", timeout=60).ok for row in waiting)
         assert len(new.send("GET", f"clusters/{new.cluster('other')['id']}/usage/")["results"]) >= len(points) > 0
         assert [len(plane.writes(LIMITED)) for plane in planes] == writes
         assert (taints(hub), len(pager.taken)) == ({"east", "b"}, 2)
