@@ -27,7 +27,7 @@ from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.real
 
-RELEASE = Path(os.environ["SCHEDWATCH_TEST_RELEASE"])
+RELEASE = Path(os.environ["SCHEDWATCH_TEST_RELEASE"]).resolve()
 OLD = RELEASE / ".venv/bin/schedwatch"
 KEPT = ("clusters", "actions", "history", "overrides", "members", "alerts", "users", "findings", "pending")
 PAGES = ("", "capacity/", "nodes/", "findings/", "pending/", "history/", "overrides/", "alerts/", "clusters/1/")
