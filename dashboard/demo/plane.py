@@ -128,11 +128,14 @@ class ControlPlane:
         self._kill("kube-apiserver")
         self.api.disconnect()
 
-    def start_scheduler(self, *, leader_elect: bool = False, config: Path | None = None) -> Child:
+    @property
+    def minor(self) -> int:
+        return int(self.kubernetes.removeprefix("1."))
+
+    def start_scheduler(self, *flags: str, leader_elect: bool = False, config: Path | None = None) -> Child:
         """With `leader_elect` it renews the Lease kube-system/kube-scheduler every two seconds."""
         flag = f"--config={config}" if config else f"--leader-elect={leader_elect}"
-        has_readyz = int(self.kubernetes.removeprefix("1.")) >= 31
-        self._start_component("kube-scheduler", "/readyz" if has_readyz else "/healthz", flag)
+        self._start_component("kube-scheduler", "/readyz" if self.minor >= 31 else "/healthz", flag, *flags)
         return self._children["kube-scheduler"]
 
     def stop_scheduler(self) -> None:

@@ -30,7 +30,7 @@ WANTED = 8
 def scene(plane):
     for each in CLASSES:
         plane.api.create(each)
-    yield RandomAdmission(NAMESPACES, int(plane.kubernetes.removeprefix("1.")))
+    yield RandomAdmission(NAMESPACES, plane.minor)
     for each in CLASSES:
         plane.api.delete(each)
 

@@ -186,7 +186,8 @@ def test_an_untouched_scheduler_evicts_the_same_pods(cluster, tmp_path, seed):
     for pod in cluster.api.items("/api/v1/pods"):
         if "deletionTimestamp" in pod["metadata"]:  # No kubelet would end it, and a preemptor would wait for ever.
             cluster.api.delete(pod)
-    cluster.start_scheduler()
+    # These victims vanish at once. A scheduler that evicts in the background can miss that, and wait 5 minutes.
+    cluster.start_scheduler(*["--feature-gates=SchedulerAsyncPreemption=false"] if cluster.minor >= 32 else [])
     before, preempted = usage_of(cluster, tmp_path), 0
     for number in range(400):
         manifest = scene.pod(f"pod-{number}", volumes=False)

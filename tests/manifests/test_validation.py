@@ -77,10 +77,6 @@ UNUSUAL = [
 ]
 
 
-def minor_of(plane):
-    return int(plane.kubernetes.removeprefix("1."))
-
-
 @pytest.mark.parametrize(("kind", "path", "value", "field"), MISTAKES, ids=[" ".join(each[:2]) for each in MISTAKES])
 def test_a_mistake_is_named_with_its_line_and_field(kind, path, value, field):
     manifest = changed(kind, path, value)
@@ -101,7 +97,7 @@ def test_the_api_server_agrees_on_the_listed_cases(other_cluster, tmp_path):
 
     assert [each[:3] for each, taken in zip(MISTAKES, accepted, strict=False) if taken] == []
     assert all(accepted[len(wrong) :]), (tmp_path / "refusals.txt").read_text()
-    assert [said for each in right if (said := our_objection(each, minor_of(other_cluster)))] == []
+    assert [said for each in right if (said := our_objection(each, other_cluster.minor))] == []
 
 
 def is_refused_later(title, minor):
@@ -116,13 +112,13 @@ def test_the_api_server_agrees_on_seeded_changes(other_cluster, tmp_path):
 
     accepted = accepted_by_kubectl(other_cluster, manifests, tmp_path)
 
-    ours = [our_objection(each, minor_of(other_cluster)) for each in manifests]
+    ours = [our_objection(each, other_cluster.minor) for each in manifests]
     print(f"kubectl refused {accepted.count(False)} of {SEEDS}")
     assert SEEDS / 2 < accepted.count(False) < SEEDS * 0.9
     different = {
         f"{title} -> {said or 'taken'}"
         for title, taken, said in zip(titles, accepted, ours, strict=True)
-        if taken == bool(said) and not (taken and is_refused_later(title, minor_of(other_cluster)))
+        if taken == bool(said) and not (taken and is_refused_later(title, other_cluster.minor))
     }
     assert not different, "\n".join(sorted(different))
 
@@ -150,7 +146,7 @@ def test_the_schema_has_the_api_servers_fields(lab, kind):
     definitions = json.loads(plane.api.text("/openapi/v2"))["definitions"]
     (theirs,) = (each for name, each in definitions.items() if name.endswith(f".v1.{kind}"))
 
-    assert list(differences(schema.OBJECTS[kind], theirs, definitions, minor_of(plane), kind)) == []
+    assert list(differences(schema.OBJECTS[kind], theirs, definitions, plane.minor, kind)) == []
 
 
 NEWER = {
