@@ -21,7 +21,8 @@ PAGES = (
         "nodes/{node}/",
     ),
     *("capacity/", "capacity/namespaces/", "reservations/", "findings/", "pending/", "history/", "history/?q=db-7"),
-    *("overrides/", "alerts/", "settings/", "settings/modes/", "settings/links/"),
+    *("overrides/", "alerts/", "settings/", "settings/modes/", "settings/links/", "settings/groups/"),
+    *("capacity/pools/", "queues/", "fit/", "what-if/", "incidents/", "incidents/availability/"),
 )
 LISTS = (
     "fleet",
@@ -34,6 +35,9 @@ LISTS = (
     "actions",
     "history",
     "overrides",
+    "queues",
+    "incidents",
+    "availability",
 )
 GATE = "api/v1/clusters/?accepting_work=true&limit=1000"
 PEOPLE, REFRESH_SECONDS, API_RATE = 20, 5, 50
