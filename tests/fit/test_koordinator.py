@@ -7,7 +7,7 @@ import pytest
 
 from dashboard.demo import manifests as make
 from scheduling.integrations.koordinator.reservation import RESERVATIONS
-from scheduling.integrations.koordinator.reserved_room import ReservationState
+from scheduling.integrations.koordinator.reserved_room import ReservationIndex, ReservationState
 from scheduling.integrations.koordinator.resources_fit import ReservationAwareFit
 from scheduling.kinds.node import NODES
 from scheduling.kinds.pod import Owner
@@ -38,8 +38,11 @@ def test_sets_agree_with_each_nodes_own_figures(seed):
         )
         for number in range(12)
     ]
-    state = ClusterState(cluster_usage(*nodes, *held))
-    for _ in range(8):
+    states = [ClusterState(cluster_usage(*nodes, *held))]
+    for _ in range(16):
+        if rng.random() < 0.3:
+            states.append(rng.choice(states).fork())
+        state = rng.choice(states)
         scheduler, wanted = rng.choice(["koord-scheduler", "default-scheduler"]), rng.randint(1, 3)
         (workload,) = workloads(deployment(schedulerName=scheduler, requests={"cpu": wanted, "memory": f"{wanted}Gi"}))
         if rng.random() < 0.3:
@@ -47,7 +50,11 @@ def test_sets_agree_with_each_nodes_own_figures(seed):
         room = ReservationAwareFit(state, workload)
         room.run()
         index = state.extension(ReservationState).index
+        (anew := state.fork()).extension(ReservationState).invalidate()
+        (unshared := ReservationAwareFit(anew, workload)).run()
+        assert (room.blocked, room.avoided) == (unshared.blocked, unshared.avoided)
         for position in range(6):
+            assert room.available(position) == unshared.available(position)
             assert has(room.blocked, position) is bool(room.obstacles(position))
             assert {name for name, nodes in room.short.items() if has(nodes, position)} == lacking(
                 workload, room.available(position)
@@ -94,6 +101,17 @@ def test_the_best_of_many_reservations_is_found_without_a_look_at_each():
     assert (group.nearest[0].node, group.suggestion.nodes) == ("n77", ("n77",))
     assert "from 4 to 3" in group.suggestion.sentence
     assert looks.call_count < 20
+
+
+def test_trying_advice_does_not_index_the_reservations_again():
+    waiting = [pod(f"p{number}", app=f"app-{number}", **cpu(str(5 + number))) for number in range(10)]
+    usage = cluster_usage(node("a", cpu="4"), reservation("r", "a", cpu="1"), *waiting)
+
+    with mock.patch.object(ReservationIndex, "__init__", autospec=True, side_effect=ReservationIndex.__init__) as built:
+        groups = explain_pending(usage)
+
+    assert [group.suggestion.pods for group in groups] == [1] * 10
+    assert built.call_count == 1
 
 
 KOORD = {"schedulerName": "koord-scheduler"}

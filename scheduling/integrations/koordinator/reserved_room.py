@@ -1,8 +1,8 @@
 """The room that reservations still hold during a simulation."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from copy import copy
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 
 from scheduling.integrations.koordinator.node_reservation import set_aside
@@ -15,17 +15,18 @@ from scheduling.simulator.state.nodes import NodeIndex
 from scheduling.simulator.state.nodesets import NodesByAmount, NodeSet, members, set_of
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class ReservedRoom:
     reservation: Reservation
+    position: int  # Of its node.
     remaining: Amounts
     open: bool  # Another owner may still use it.
 
-    def allocate(self, requests: Amounts) -> None:
+    def after(self, requests: Amounts) -> "ReservedRoom":
         if self.reservation.allocate_once:  # Its first owner ends it, which releases the rest.
-            self.remaining, self.open = {}, False
-        else:
-            self.remaining = {name: max(0, left - requests.get(name, 0)) for name, left in self.remaining.items()}
+            return replace(self, remaining={}, open=False)
+        remaining = {name: max(0, left - requests.get(name, 0)) for name, left in self.remaining.items()}
+        return replace(self, remaining=remaining)
 
 
 def _is_open(balance: Balance) -> bool:
@@ -45,14 +46,15 @@ class ReservationState:
     def fork(self, state: ClusterState) -> "ReservationState":
         fork = ReservationState(state)
         fork._allocations, fork._none_among = self._allocations.copy(), self._none_among
+        fork._index = self._index and self._index.fork(state)
         return fork
 
     def invalidate(self) -> None:
         self._index = None
 
-    def allocate(self, room: ReservedRoom, requests: Amounts) -> None:
+    def record(self, room: ReservedRoom, requests: Amounts) -> None:
+        """So that a later index has the allocation too."""
         self._allocations.append((room.reservation.name, requests))
-        room.allocate(requests)
 
     @property
     def index(self) -> "ReservationIndex":
@@ -77,9 +79,10 @@ class ReservationIndex:
         self._free = state.free
         self._end = state.nodes.all.bit_length()
         self._unreserved: dict[str, NodesByAmount] = {}
+        self._tiers: list[Tier] | None = None
         self.by_node = {
             position: [
-                ReservedRoom(each.reservation, each.remaining, _is_open(each))
+                ReservedRoom(each.reservation, position, each.remaining, _is_open(each))
                 for each in own_balances(node_usage.balances)
             ]
             for position, node_usage in reserving
@@ -91,7 +94,23 @@ class ReservationIndex:
         by_name = {room.reservation.name: room for rooms in self.by_node.values() for room in rooms}
         for name, requests in allocations:
             if name in by_name:
-                by_name[name].allocate(requests)
+                by_name[name] = self.allocate(by_name[name], requests)
+
+    def fork(self, state: ClusterState) -> "ReservationIndex":
+        """A fork starts with the same changed nodes, so what has been sorted so far holds for it too."""
+        fork = copy(self)
+        fork._free, fork._unreserved, fork.by_node = state.free, self._unreserved.copy(), self.by_node.copy()
+        fork._tiers = self._tiers and [tier.fork(fork) for tier in self._tiers]
+        return fork
+
+    def allocate(self, room: ReservedRoom, requests: Amounts) -> ReservedRoom:
+        """Returns the room that takes its place. Forks share rooms and their lists, so neither is changed."""
+        after, position = room.after(requests), room.position
+        self.by_node[position] = [after if each is room else each for each in self.by_node[position]]
+        for tier in self._tiers or ():
+            if tier.rooms.get(position) is room:
+                tier.rooms[position] = after
+        return after
 
     def unreserved(self, position: int) -> Amounts:
         held = [room.remaining for room in self.by_node.get(position, ())]
@@ -108,11 +127,13 @@ class ReservationIndex:
         since = set_of(position for position in members(changed) if self.unreserved(position).get(resource, 0) < amount)
         return self.by_unreserved(resource).below(amount) & ~changed | since
 
-    @cached_property
+    @property
     def tiers(self) -> list["Tier"]:
         """The first open reservation of each node, then the second, and so on."""
-        by_node = ([room for room in self.by_node.get(position, ()) if room.open] for position in range(self._end))
-        return [Tier(rooms, self) for rooms in zip_longest(*by_node)]
+        if self._tiers is None:
+            by_node = ([room for room in self.by_node.get(at, ()) if room.open] for at in range(self._end))
+            self._tiers = [Tier(rooms, self) for rooms in zip_longest(*by_node)]
+        return self._tiers
 
 
 class Tier:
@@ -124,6 +145,12 @@ class Tier:
         self._index = index
         self._offered: dict[str, NodesByAmount] = {}
         self._holding: dict[str, NodeSet] = {}
+
+    def fork(self, index: ReservationIndex) -> "Tier":
+        fork = copy(self)
+        fork.rooms, fork._index = self.rooms.copy(), index
+        fork._offered, fork._holding = self._offered.copy(), self._holding.copy()
+        return fork
 
     def holding(self, resource: str) -> NodeSet:
         """The nodes whose reservation has some of a resource left."""
