@@ -1,5 +1,6 @@
 """Refreshes headroom and the standing answers from what polls have left in memory, on a fixed share of a core."""
 
+import gc
 import logging
 import threading
 import time
@@ -27,6 +28,7 @@ CPU_SHARE = 0.045  # Of one core, for the whole process.
 MIN_SECONDS = 20  # Between two refreshes of a cluster, however often its pods change.
 RENEW_SECONDS = 300  # A cluster in which nothing changes still needs its samples, and its answers a new date.
 LARGE_PODS = 5000  # Such clusters have the second thread, since one of them can take minutes at this pace.
+COLLECT_SECONDS = 60  # At least, between two garbage collections. Each stops the process for up to 0.4 s.
 _SLICE_SECONDS = 0.005
 _IDLE_SECONDS = 1
 
@@ -78,6 +80,7 @@ class Refresher:
         self._sessions = sessions
         self._large = large
         self._done: dict[int, _Refreshed] = {}
+        self._collected = -inf
 
     def refresh_next(self) -> bool:
         """Returns whether a cluster was due."""
@@ -98,6 +101,11 @@ class Refresher:
             log.exception("A refresh failed", extra={"cluster": name})
             with suppress(DatabaseError):
                 Survival.objects.filter(cluster=pk).delete()
+        if self._large and time.monotonic() - self._collected >= COLLECT_SECONDS:
+            # A simulation leaves reference cycles that hold a copy of the cluster. Python counts objects, not bytes,
+            # so it would keep several.
+            gc.collect()
+            self._collected = time.monotonic()
         return True
 
     def _most_due(self) -> ClusterSession | None:
