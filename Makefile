@@ -50,7 +50,7 @@ drains: install
 	$(BIN)/python -m tests.differential.what_if run --seed $(SEED) $(ARGS)
 
 quick: install
-	$(BIN)/pytest -m "not real" $(ARGS)
+	$(BIN)/pytest $(PARALLEL) -m "not real" $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .
