@@ -28,7 +28,7 @@ CPU_SHARE = 0.045  # Of one core, for the whole process.
 MIN_SECONDS = 20  # Between two refreshes of a cluster, however often its pods change.
 RENEW_SECONDS = 300  # A cluster in which nothing changes still needs its samples, and its answers a new date.
 LARGE_PODS = 5000  # Such clusters have the second thread, since one of them can take minutes at this pace.
-COLLECT_SECONDS = 60  # At least, between two garbage collections. Each stops the process for up to 0.4 s.
+COLLECT_SECONDS = 60  # Between two garbage collections. Each stops the process for up to 0.4 s.
 _SLICE_SECONDS = 0.005
 _IDLE_SECONDS = 1
 
@@ -80,7 +80,6 @@ class Refresher:
         self._sessions = sessions
         self._large = large
         self._done: dict[int, _Refreshed] = {}
-        self._collected = -inf
 
     def refresh_next(self) -> bool:
         """Returns whether a cluster was due."""
@@ -101,11 +100,6 @@ class Refresher:
             log.exception("A refresh failed", extra={"cluster": name})
             with suppress(DatabaseError):
                 Survival.objects.filter(cluster=pk).delete()
-        if self._large and time.monotonic() - self._collected >= COLLECT_SECONDS:
-            # A simulation leaves reference cycles that hold a copy of the cluster. Python counts objects, not bytes,
-            # so it would keep several.
-            gc.collect()
-            self._collected = time.monotonic()
         return True
 
     def _most_due(self) -> ClusterSession | None:
@@ -117,12 +111,33 @@ class Refresher:
             derived, last = session.derived, self._done.get(pk, _Refreshed())
             if derived is None or session.writer is None:
                 continue  # It has had no poll, or one is being stored.
-            if (len(derived.cluster_usage.snapshot.pods) >= LARGE_PODS) != self._large:
+            if _is_large(derived) != self._large:
                 continue
             shrunk = derived.totals["ready_node_count"] < last.ready_nodes
             if shrunk or now - last.at >= (RENEW_SECONDS if derived.revision == last.revision else MIN_SECONDS):
                 due.append((not shrunk, last.at, pk))
         return sessions[min(due)[-1]] if due else None
+
+
+class GarbageCollector:
+    """A simulation leaves reference cycles that hold a copy of its cluster.
+
+    Python counts objects, not bytes, so by itself it would keep dozens of copies of a large one.
+    """
+
+    def __init__(self, sessions: Mapping[int, ClusterSession]) -> None:
+        self._sessions = sessions
+        self._last = time.monotonic()
+
+    def collect_if_due(self) -> None:
+        if time.monotonic() - self._last >= COLLECT_SECONDS:
+            self._last = time.monotonic()
+            if any(_is_large(each.derived) for each in dict(self._sessions).values()):
+                gc.collect()
+
+
+def _is_large(derived: Derived | None) -> bool:
+    return derived is not None and len(derived.cluster_usage.snapshot.pods) >= LARGE_PODS
 
 
 def _refresh(session: ClusterSession, derived: Derived, *, unchanged: bool) -> bool:
@@ -152,7 +167,7 @@ def _refresh(session: ClusterSession, derived: Derived, *, unchanged: bool) -> b
 @contextmanager
 def refreshing(sessions: Mapping[int, ClusterSession]) -> Iterator[None]:
     stopping = threading.Event()
-    pacer = Pacer(stopping.wait)
+    pacer, garbage = Pacer(stopping.wait), GarbageCollector(sessions)
 
     def run(refresher: Refresher) -> None:
         with suppress(Stopped), pacer.pacing():
@@ -161,6 +176,7 @@ def refreshing(sessions: Mapping[int, ClusterSession]) -> Iterator[None]:
                     close_old_connections()
                 else:
                     stopping.wait(_IDLE_SECONDS)
+                garbage.collect_if_due()
                 checkpoint()
         connection.close()
 

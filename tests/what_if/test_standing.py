@@ -12,7 +12,7 @@ from scheduling.polling.persist import Derived
 from scheduling.rules.checkpoints import checkpoint
 from scheduling.simulator.state.cluster import ClusterState
 from scheduling.tasks import background
-from scheduling.tasks.background import Pacer, Refresher, Stopped
+from scheduling.tasks.background import GarbageCollector, Pacer, Refresher, Stopped
 from tests.fit.builders import ZONE, cluster_usage, node
 from tests.what_if.builders import web_pods
 from tests.what_if.test_questions import follow
@@ -147,9 +147,9 @@ def test_large_clusters_are_left_to_the_other_thread(worker, monkeypatch):
     assert Survival.objects.count() == 2
 
 
-def test_no_copy_of_a_large_cluster_outlives_its_refresh(worker, monkeypatch):
+def test_no_copy_of_a_large_cluster_lasts_longer_than_a_minute(worker, clock, monkeypatch):
     monkeypatch.setattr(background, "LARGE_PODS", len(PODS))
-    states, build = [], ClusterState.__init__
+    states, build, garbage = [], ClusterState.__init__, GarbageCollector(worker.sessions)
 
     def noted(state, *arguments, **options):
         states.append(weakref.ref(state))
@@ -157,6 +157,8 @@ def test_no_copy_of_a_large_cluster_outlives_its_refresh(worker, monkeypatch):
 
     monkeypatch.setattr(ClusterState, "__init__", noted)
     assert Refresher(worker.sessions, large=True).refresh_next()
+    clock.wall = background.COLLECT_SECONDS
+    garbage.collect_if_due()
     assert {state() for state in states} == {None}
 
 
