@@ -309,7 +309,7 @@ class ClusterWithPriorities(RandomCluster):
 
     def resident(self, name):
         pod = super().resident(name)
-        pod["spec"] |= {"priorityClassName": self.one("", "", *PRIORITIES), "terminationGracePeriodSeconds": 0}
+        pod["spec"]["priorityClassName"] = self.one("", "", *PRIORITIES)
         started = make.timestamp(datetime(2020, 1, 1, tzinfo=UTC) - timedelta(seconds=self.ages.pop()))
         pod["status"]["startTime"] = pod["status"]["conditions"][0]["lastTransitionTime"] = started
         return pod

@@ -180,13 +180,20 @@ def test_each_node_has_the_same_victims(cluster, tmp_path, seed):
     assert len(oracle.victims) >= 10
 
 
+def end_terminating_pods(cluster):
+    """As a kubelet would. Returns their names."""
+    ending = [pod for pod in cluster.api.items("/api/v1/pods") if "deletionTimestamp" in pod["metadata"]]
+    for pod in ending:
+        cluster.api.delete(pod)
+    return {pod["metadata"]["name"] for pod in ending}
+
+
 @pytest.mark.parametrize("seed", range(4000, 4000 + max(1, SEEDS // 6)))
 def test_an_untouched_scheduler_evicts_the_same_pods(cluster, tmp_path, seed):
+    """Victims stay until the nomination is read. Once they go, a retry may find room on another node as well."""
     scene = build(cluster, seed, ClusterWithPriorities)
-    for pod in cluster.api.items("/api/v1/pods"):
-        if "deletionTimestamp" in pod["metadata"]:  # No kubelet would end it, and a preemptor would wait for ever.
-            cluster.api.delete(pod)
-    # These victims vanish at once. A scheduler that evicts in the background can miss that, and wait 5 minutes.
+    end_terminating_pods(cluster)
+    # It then nominates a node only once it has evicted every victim.
     cluster.start_scheduler(*["--feature-gates=SchedulerAsyncPreemption=false"] if cluster.minor >= 32 else [])
     before, preempted = usage_of(cluster, tmp_path), 0
     for number in range(400):
@@ -196,12 +203,12 @@ def test_an_untouched_scheduler_evicts_the_same_pods(cluster, tmp_path, seed):
         if not ours.victims:
             continue
         stored = cluster.api.create(manifest)
-        node = eventually(lambda: cluster.api.get(stored)["spec"].get("nodeName"))  # noqa: B023
-        cluster.api.delete(stored)
-        after = usage_of(cluster, tmp_path)
-        evicted = {before.snapshot.pods[key].name for key in before.snapshot.pods.keys() - after.snapshot.pods.keys()}
+        node = eventually(lambda: cluster.api.get(stored)["status"].get("nominatedNodeName"))  # noqa: B023
+        evicted = end_terminating_pods(cluster)
         assert (node, evicted) == (state.nodes[ours.positions[0]].name, {each.pod.name for each in ours.victims})
-        before, preempted = after, preempted + 1
+        eventually(lambda: cluster.api.get(stored)["spec"].get("nodeName"))  # noqa: B023
+        cluster.api.delete(stored)
+        before, preempted = usage_of(cluster, tmp_path), preempted + 1
         if preempted == 6:
             return
     assert preempted
