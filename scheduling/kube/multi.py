@@ -24,6 +24,7 @@ class Multi:
         self._closed = False
         self._timer: asyncio.TimerHandle | None = None
         self._rest: asyncio.TimerHandle | None = None
+        self._drain_soon: asyncio.Handle | None = None
         self._multi = pycurl.CurlMulti()
         self._multi.setopt(pycurl.M_SOCKETFUNCTION, self._on_socket)
         self._multi.setopt(pycurl.M_TIMERFUNCTION, self._on_timer)
@@ -75,6 +76,15 @@ class Multi:
             on_done = self._on_done[curl]
             self.remove(curl)
             on_done(code, message)
+        if self._on_done and (succeeded or failed or socket == pycurl.SOCKET_TIMEOUT):
+            self._drain_soon = self._drain_soon or self._loop.call_soon(self._drain)
+
+    def _drain(self) -> None:
+        """A transfer may have read other streams' frames into libcurl's buffer. No socket or timer tells of those."""
+        self._drain_soon = None
+        for socket in list(self._wanted):
+            if socket in self._wanted:
+                self._act(socket, 0)
 
     def _read(self, socket: int) -> None:
         resting = self._may_rest()
