@@ -29,6 +29,6 @@ def test_no_answer_is_left_waiting_in_libcurls_buffer(cluster, tmp_path, monkeyp
 
     monkeypatch.setattr(Multi, "add", add_with_stalls)
     context = Catalog([str(write_kubeconfig(tmp_path / "kubeconfig", [cluster]))]).read().contexts[cluster.name]
-    for _ in range(150):  # About one read in 70 has its answers in the order that matters.
+    for _ in range(150):  # Few reads get their answers in the order that matters.
         observation = read_once(context)
         assert (observation.problem, observation.unread) == ("", {})
