@@ -17,6 +17,7 @@ from scheduling.simulator.results import Stage
 WATCHED_KINDS = (*CORE_KINDS, *OPERATED_KINDS, *(kind for each in INTEGRATIONS for kind in each.kinds))
 HUB_TYPES = {each.hub.name: each.hub for each in INTEGRATIONS if each.hub}
 MEMBER_KINDS = {name: hub.members for name, hub in HUB_TYPES.items()}
+HUBS_WITH_CERTAIN_UIDS = {name for name, hub in HUB_TYPES.items() if hub.uid_is_certain}
 TAINT_CHECKS = {each.name: each.taint_check for each in INTEGRATIONS if each.taint_check}  # By type of hub.
 # Reservations have one table, so a second add-on that has them must fail here.
 [RESERVATIONS] = [each.reservations for each in INTEGRATIONS if each.reservations]

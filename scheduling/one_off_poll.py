@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from scheduling.installed import FINDING_RULES
+from scheduling.installed import FINDING_RULES, HUBS_WITH_CERTAIN_UIDS
 from scheduling.integrations.hubs.findings import ambiguous_member
 from scheduling.kinds.member import Member
 from scheduling.kube.config.kubeconfig import Context
@@ -97,7 +97,14 @@ def _views(chosen: list[Context], observations: list[Observation], now: datetime
     ]
     matches = match_members(
         [
-            KnownMember(n, (hub.id, each.flavor), (each.name, each.alias), each.servers, uid=each.cluster_uid)
+            KnownMember(
+                n,
+                (hub.id, each.flavor),
+                (each.name, each.alias),
+                each.servers,
+                uid=each.cluster_uid,
+                uid_is_certain=each.flavor in HUBS_WITH_CERTAIN_UIDS,
+            )
             for n, (hub, each) in enumerate(members)
         ],
         known,

@@ -47,6 +47,7 @@ class HubType:
     effects: dict[str, str]  # Each taint effect with what it causes. The first is the mildest, and the default.
     leases: tuple[Lease, ...] = ()  # Of the controllers that place work.
     health_taints: tuple[str, ...] = ()  # The keys with which the hub itself keeps work off an unhealthy member.
+    uid_is_certain: bool = False  # A member's `cluster_uid` is always that of its kube-system, and never another id.
 
     @property
     def name(self) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from scheduling.installed import HUBS_WITH_CERTAIN_UIDS
 from scheduling.integrations.hubs.findings import ambiguous_member
 from scheduling.kinds import member as cached
 from scheduling.models import Cluster, Member, Mode, Policy
@@ -16,15 +17,7 @@ from scheduling.polling.identity import absorb
 from scheduling.polling.status import VERDICT_FIELDS, apply_verdict
 from scheduling.rules.findings.base import Finding
 from scheduling.rules.groups import group_of
-from scheduling.rules.matching import (
-    KnownCluster,
-    KnownMember,
-    Match,
-    certain_uid,
-    match_members,
-    name_for_member,
-    uids_differ,
-)
+from scheduling.rules.matching import KnownCluster, KnownMember, Match, match_members, name_for_member, uids_differ
 from scheduling.rules.readiness import HubReport, judge_by_hub
 from scheduling.rules.usage_fields import taint_fields
 
@@ -159,6 +152,7 @@ def _known_member(member: Member, known: dict[int, KnownCluster]) -> KnownMember
         chosen.stands_for if chosen else member.chosen_cluster_id,
         member.cluster_uid,
         Match(member.cluster_id, member.linked_by),
+        uid_is_certain=member.flavor in HUBS_WITH_CERTAIN_UIDS,
     )
 
 
@@ -170,7 +164,7 @@ def _without_context(
     hub: Cluster, member: Member, former: KnownCluster | None, stand_in: Cluster | None, taken: Callable[[], set[str]]
 ) -> Match:
     """For a member that no context fits."""
-    uid = certain_uid(member.flavor, member.cluster_uid)
+    uid = member.cluster_uid if member.flavor in HUBS_WITH_CERTAIN_UIDS else ""
     if former and not former.has_context and member.linked_by != "admin" and not (uid and former.uid):
         return Match(former.id, member.linked_by or "name")  # It keeps its history, and is judged by the hub.
     if stand_in and stand_in.uid == uid:

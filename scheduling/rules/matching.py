@@ -45,6 +45,7 @@ class KnownMember:
     chosen: int | None = None  # An admin's link.
     uid: str = ""  # Of its cluster, as the hub records it.
     earlier: Match | None = None  # What it was linked to until now.
+    uid_is_certain: bool = False  # Otherwise it may be any id, and one that we do not know proves nothing.
 
 
 def match_members(members: Sequence[KnownMember], clusters: Sequence[KnownCluster]) -> dict[int, Match]:
@@ -69,7 +70,7 @@ def match_members(members: Sequence[KnownMember], clusters: Sequence[KnownCluste
             return Match(member.chosen, "admin")
         if member.uid in by_uid:
             return Match(by_uid[member.uid], "uid")
-        others = identified if certain_uid(member.hub[1], member.uid) else set()
+        others = identified if member.uid and member.uid_is_certain else set()
         servers = [server for server in map(_normal, member.servers) if server]
         at_server = {cluster for server in servers for cluster in by_server.get(server, ())} - others
         named = {cluster for name in member.names for cluster in by_name.get(name, ())} - others
@@ -102,11 +103,6 @@ def match_members(members: Sequence[KnownMember], clusters: Sequence[KnownCluste
         return guess
 
     return {member.id: settled(member) for member in members}
-
-
-def certain_uid(flavor: str, uid: str) -> str:
-    """Karmada records the uid of kube-system. OCM's claim may be any id, so one that we do not know proves nothing."""
-    return uid if flavor == "karmada" else ""
 
 
 def uids_differ(one: str, other: str) -> bool:

@@ -1,5 +1,6 @@
 import pytest
 
+from scheduling.installed import HUBS_WITH_CERTAIN_UIDS
 from scheduling.rules.matching import KnownCluster, KnownMember, Match, match_members, name_for_member
 
 IN_CLUSTER = [
@@ -22,6 +23,7 @@ AMBIGUOUS = "ambiguous"
 
 
 def member(name, server=None, *, hub=10, flavor="karmada", alias="", **known):
+    known["uid_is_certain"] = flavor in HUBS_WITH_CERTAIN_UIDS
     return {"hub": (hub, flavor), "names": (name, alias), "servers": (server,) if server else (), **known}
 
 

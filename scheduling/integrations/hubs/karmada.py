@@ -38,6 +38,7 @@ KARMADA = HubType(
         Lease("karmada-system", name, name, of_hub=True) for name in ("karmada-scheduler", "karmada-controller-manager")
     ),
     health_taints=("cluster.karmada.io/not-ready", "cluster.karmada.io/unreachable"),
+    uid_is_certain=True,
     effects={
         "NoSchedule": (
             "Blocks new placements. Workloads that are already placed on the member stay, and Karmada still sends "
