@@ -1,6 +1,5 @@
 """Refreshes headroom and the standing answers from what polls have left in memory, on a fixed share of a core."""
 
-import gc
 import logging
 import threading
 import time
@@ -28,7 +27,6 @@ CPU_SHARE = 0.045  # Of one core, for the whole process.
 MIN_SECONDS = 20  # Between two refreshes of a cluster, however often its pods change.
 RENEW_SECONDS = 300  # A cluster in which nothing changes still needs its samples, and its answers a new date.
 LARGE_PODS = 5000  # Such clusters have the second thread, since one of them can take minutes at this pace.
-COLLECT_SECONDS = 60  # Between two garbage collections. Each stops the process for up to 0.4 s.
 _SLICE_SECONDS = 0.005
 _IDLE_SECONDS = 1
 
@@ -119,25 +117,8 @@ class Refresher:
         return sessions[min(due)[-1]] if due else None
 
 
-class GarbageCollector:
-    """A simulation leaves reference cycles that hold a copy of its cluster.
-
-    Python counts objects, not bytes, so by itself it would keep dozens of copies of a large one.
-    """
-
-    def __init__(self, sessions: Mapping[int, ClusterSession]) -> None:
-        self._sessions = sessions
-        self._last = time.monotonic()
-
-    def collect_if_due(self) -> None:
-        if time.monotonic() - self._last >= COLLECT_SECONDS:
-            self._last = time.monotonic()
-            if any(_is_large(each.derived) for each in dict(self._sessions).values()):
-                gc.collect()
-
-
-def _is_large(derived: Derived | None) -> bool:
-    return derived is not None and len(derived.cluster_usage.snapshot.pods) >= LARGE_PODS
+def _is_large(derived: Derived) -> bool:
+    return len(derived.cluster_usage.snapshot.pods) >= LARGE_PODS
 
 
 def _refresh(session: ClusterSession, derived: Derived, *, unchanged: bool) -> bool:
@@ -167,7 +148,7 @@ def _refresh(session: ClusterSession, derived: Derived, *, unchanged: bool) -> b
 @contextmanager
 def refreshing(sessions: Mapping[int, ClusterSession]) -> Iterator[None]:
     stopping = threading.Event()
-    pacer, garbage = Pacer(stopping.wait), GarbageCollector(sessions)
+    pacer = Pacer(stopping.wait)
 
     def run(refresher: Refresher) -> None:
         with suppress(Stopped), pacer.pacing():
@@ -176,7 +157,6 @@ def refreshing(sessions: Mapping[int, ClusterSession]) -> Iterator[None]:
                     close_old_connections()
                 else:
                     stopping.wait(_IDLE_SECONDS)
-                garbage.collect_if_due()
                 checkpoint()
         connection.close()
 

@@ -1,6 +1,5 @@
 """The standing answers: when they are worked out, at what pace, and when they stop counting."""
 
-import weakref
 from datetime import timedelta
 from types import SimpleNamespace
 
@@ -10,9 +9,8 @@ from django.utils import timezone
 from scheduling.models import Cluster, Survival
 from scheduling.polling.persist import Derived
 from scheduling.rules.checkpoints import checkpoint
-from scheduling.simulator.state.cluster import ClusterState
 from scheduling.tasks import background
-from scheduling.tasks.background import GarbageCollector, Pacer, Refresher, Stopped
+from scheduling.tasks.background import Pacer, Refresher, Stopped
 from tests.fit.builders import ZONE, cluster_usage, node
 from tests.what_if.builders import web_pods
 from tests.what_if.test_questions import follow
@@ -145,21 +143,6 @@ def test_large_clusters_are_left_to_the_other_thread(worker, monkeypatch):
     assert worker.refresh() == "b"
     assert Refresher(worker.sessions, large=True).refresh_next()
     assert Survival.objects.count() == 2
-
-
-def test_no_copy_of_a_large_cluster_lasts_longer_than_a_minute(worker, clock, monkeypatch):
-    monkeypatch.setattr(background, "LARGE_PODS", len(PODS))
-    states, build, garbage = [], ClusterState.__init__, GarbageCollector(worker.sessions)
-
-    def noted(state, *arguments, **options):
-        states.append(weakref.ref(state))
-        build(state, *arguments, **options)
-
-    monkeypatch.setattr(ClusterState, "__init__", noted)
-    assert Refresher(worker.sessions, large=True).refresh_next()
-    clock.wall = background.COLLECT_SECONDS
-    garbage.collect_if_due()
-    assert {state() for state in states} == {None}
 
 
 def test_the_work_keeps_to_its_share_of_a_core_and_can_be_stopped(clock):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from itertools import zip_longest
+from weakref import proxy
 
 from scheduling.integrations.koordinator.node_reservation import set_aside
 from scheduling.integrations.koordinator.owners import Owners
@@ -52,8 +53,9 @@ class ReservationState:
     def invalidate(self) -> None:
         self._index = None
 
-    def record(self, room: ReservedRoom, requests: Amounts) -> None:
-        """So that a later index has the allocation too."""
+    def allocate(self, index: "ReservationIndex", room: ReservedRoom, requests: Amounts) -> None:
+        """In the index that a cycle works with, and in every later one."""
+        index.allocate(room, requests)
         self._allocations.append((room.reservation.name, requests))
 
     @property
@@ -100,7 +102,7 @@ class ReservationIndex:
         """A fork starts with the same changed nodes, so what has been sorted so far holds for it too."""
         fork = copy(self)
         fork._free, fork._unreserved, fork.by_node = state.free, self._unreserved.copy(), self.by_node.copy()
-        fork._tiers = self._tiers and [tier.fork(fork) for tier in self._tiers]
+        fork._tiers = self._tiers and [tier.fork(proxy(fork)) for tier in self._tiers]
         return fork
 
     def allocate(self, room: ReservedRoom, requests: Amounts) -> ReservedRoom:
@@ -132,7 +134,7 @@ class ReservationIndex:
         """The first open reservation of each node, then the second, and so on."""
         if self._tiers is None:
             by_node = ([room for room in self.by_node.get(at, ()) if room.open] for at in range(self._end))
-            self._tiers = [Tier(rooms, self) for rooms in zip_longest(*by_node)]
+            self._tiers = [Tier(rooms, proxy(self)) for rooms in zip_longest(*by_node)]
         return self._tiers
 
 

@@ -57,8 +57,7 @@ class ReservationAwareFit(NodeResourcesFit):
         if rooms and self._sees_reservations:
             if room := self._best_offer(position)[1]:
                 self._allocated.add(room.reservation.name)
-                self._reservations.record(room, self._requests)
-                self._index.allocate(room, self._requests)
+                self._reservations.allocate(self._index, room, self._requests)
         elif rooms and has(self.avoided, position):
             self._intruded.update(each.reservation.name for each in rooms if any(each.remaining.values()))
         super().reserve(position)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
+from weakref import proxy
 
 from scheduling.kinds.controller import Controller
 from scheduling.kinds.pod import Pod
@@ -27,7 +28,7 @@ class ReplicaSet:
     def __init__(
         self, rollout: Rollout, template: Template, pods: Sequence[Pod] = (), controller: Controller | None = None
     ) -> None:
-        self._rollout = rollout
+        self._rollout: Rollout = proxy(rollout)  # A reference cycle would keep its trial's copy of the cluster.
         self._trial = rollout.trial
         self.template = template
         self.wanted = controller.replicas if controller else len(pods)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from copy import copy
 from dataclasses import replace
 from typing import Protocol, Self, TypeVar, cast
+from weakref import proxy
 
 from msgspec import structs
 
@@ -27,7 +28,11 @@ from scheduling.simulator.state.storage import Storage
 
 
 class Extension(Protocol):
-    """What an integration keeps in a state."""
+    """What an integration keeps in a state.
+
+    It gets a weak reference to the state. A reference cycle would keep a whole copy of the cluster until Python next
+    collects garbage, which it does by the number of objects and not by their size.
+    """
 
     def __init__(self, state: "ClusterState") -> None: ...
 
@@ -81,7 +86,7 @@ class ClusterState:
         fork.free, fork.pods, fork.storage = self.free.fork(), self.pods.fork(), self.storage.fork(self.nodes)
         fork._by_position, fork.opened, fork.mounts = self._by_position.copy(), self.opened.copy(), self.mounts.fork()
         fork.devices = self.devices.fork()
-        fork._extensions = {kind: each.fork(fork) for kind, each in self._extensions.items()}
+        fork._extensions = {kind: each.fork(proxy(fork)) for kind, each in self._extensions.items()}
         return fork
 
     def add_pods(self, pods: Iterable[Pod], change: Change = Change.ADDED) -> None:
@@ -198,7 +203,7 @@ class ClusterState:
     def extension(self, kind: type[E]) -> E:
         """This state's one instance of a class, made on first use."""
         if kind not in self._extensions:
-            self._extensions[kind] = kind(self)
+            self._extensions[kind] = kind(proxy(self))
         return cast(E, self._extensions[kind])
 
     def namespace_labels(self, name: str) -> Labels:
