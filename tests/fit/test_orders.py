@@ -1,13 +1,19 @@
 """A verdict must hold in whatever order the controllers create their pods, and however the scheduler breaks ties."""
 
+import random
 from unittest import mock
 
 import pytest
 
 from dashboard.demo import manifests as make
 from scheduling.simulator.rollout import sampling
-from tests.fit.builders import HOST, ask, cpu, daemon_set, deployment, node, pod, spread, term, together
-from tests.fit.deployed import apply_over, deployed, quota, rolling, workload
+from scheduling.simulator.rollout.certainty import swaps_equal_pods
+from scheduling.simulator.rollout.outcome import Outcome
+from scheduling.simulator.rollout.plan import make_plans
+from scheduling.simulator.rollout.question import Question
+from scheduling.simulator.rollout.trial import Trial
+from tests.fit.builders import HOST, ask, cpu, daemon_set, deployment, node, pod, spread, term, together, workloads
+from tests.fit.deployed import apply_over, cluster_with, deployed, quota, rolling, workload
 from tests.fit.rollout_cases import SMALL, bump
 from tests.fit.test_volumes import CLOUD
 
@@ -128,3 +134,26 @@ def test_so_does_one_with_spread_if_any_zone_could_take_all_new_pods(in_last_zon
         assert apply_over(nodes, deployed(before, ["a0", "a1", "b0"]), after).fits is True
 
     assert (trials.call_count == 1) is one_trial
+
+
+def random_update(rng):
+    """Of a Deployment on small nodes. Some of these clusters leave the outcome to chance."""
+    on = rng.choices(["a", "b", "c", ""], [8, 8, 8, 1], k=rng.randint(1, 6))
+    sizes = {name: on.count(name) + rng.choices([0, 0.5, 1, 2, -0.5], [9, 2, 2, 1, 1])[0] for name in "abc"}
+    nodes = [node(name, cpu=str(max(0.5, size)), cordoned=rng.random() < 0.08) for name, size in sizes.items()]
+    surge, unavailable = rng.choice([(1, 0), (0, 1), (1, 1), (3, 0), (2, 2), ("25%", "25%")])
+    before = workload(replicas=len(on), **cpu(rng.choice(["1", "1", "1", "500m", "2"])))
+    replicas = max(1, len(on) + rng.choice([0, 0, -1, 1, 3]))
+    after = workload(replicas=replicas, image="app:2", spec=rolling(surge, unavailable), **cpu("1"))
+    question = Question.of(cluster_with(nodes, deployed(before, on)), workloads(after))
+    return question.state, make_plans(question.state, question.pod_sets, question.running)
+
+
+def test_equal_pods_swap_to_one_outcome_in_any_order():
+    verdicts = []
+    for state, plans in (random_update(random.Random(seed)) for seed in range(150)):
+        if swaps_equal_pods(state, plans[0]):
+            trials = (Trial(state, seed, usual=seed > 7) for seed in range(10))
+            (count,) = {Outcome(trial, plans, [0]).replicas for trial in trials}
+            verdicts.append(count == plans[0].pod_set.replicas)
+    assert min(verdicts.count(True), verdicts.count(False)) >= 3

@@ -16,8 +16,8 @@ from scheduling.simulator.queries import daemon_sets
 from scheduling.simulator.queries.summary import count_sentence
 from scheduling.simulator.results import Cause, Diagnosis, Room, WorkloadFit
 from scheduling.simulator.rollout.base import Rollout, Stop
+from scheduling.simulator.rollout.certainty import any_large_enough
 from scheduling.simulator.rollout.outcome import Outcome
-from scheduling.simulator.rollout.sampling import any_large_enough
 from scheduling.simulator.state.nodesets import set_of
 
 _NO_ROOM = (Cause.RESOURCES, Cause.DEVICES)

@@ -4,19 +4,15 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from enum import Enum
 
-from msgspec.structs import replace
-
-from scheduling.kinds.common.quantities import Amounts, gpus
-from scheduling.simulator.choice import choice_matters, never_short_of_nodes
-from scheduling.simulator.constraints import affinity_terms, anti_affinity_terms, hard_constraints
+from scheduling.kinds.common.quantities import gpus
+from scheduling.simulator.constraints import affinity_terms
 from scheduling.simulator.cycle import SchedulingCycle
 from scheduling.simulator.podset import PodSet
+from scheduling.simulator.rollout.certainty import has_no_choice, is_certain_no, no_choice_matters, swaps_equal_pods
 from scheduling.simulator.rollout.outcome import Outcome
 from scheduling.simulator.rollout.plan import Plan
 from scheduling.simulator.rollout.trial import Trial
 from scheduling.simulator.state.cluster import ClusterState
-from scheduling.simulator.state.nodes import NodeIndex
-from scheduling.simulator.state.nodesets import NodeSet, members, union
 
 MIN_TRIALS = 3  # The likeliest, the least favourable, and one in which the controllers take turns.
 MAX_WORK = 5_000  # See `Trial.work`. It bounds the time, for which a pure rule has no clock.
@@ -46,9 +42,9 @@ class Disagreement(Enum):
 
 def outcomes(state: ClusterState, plans: Sequence[Plan]) -> list[Outcome]:
     """The first outcome, and after it the one that disagrees with it, if any does. Else those that add something."""
-    trial = Trial(state, roomy=_no_choice_matters(state, plans))
+    trial = Trial(state, roomy=no_choice_matters(state, plans))
     first = Outcome(trial, plans, range(len(plans)))
-    if first.trial.roomy or first.gave_up or _is_certain_no(first):
+    if first.trial.roomy or first.gave_up or is_certain_no(first):
         return [first]
     found, known = [first], _findings(first)
     for other in _others(state, plans, first):
@@ -82,9 +78,9 @@ def _findings(outcome: Outcome) -> set[object]:
 
 
 def _others(state: ClusterState, plans: Sequence[Plan], first: Outcome) -> Iterator[Outcome]:
-    if len(plans) == 1 and (not first.trial.chance.consulted or _has_no_choice(state, plans[0].pod_set)):
+    if len(plans) == 1 and (not first.trial.chance.consulted or has_no_choice(state, plans[0].pod_set)):
         return
-    if len(plans) == 1 and _is_far_short(first):
+    if len(plans) == 1 and (_is_far_short(first) or swaps_equal_pods(state, plans[0])):
         return
     hardest_first = sorted(range(len(plans)), key=lambda index: _hardness(state, plans[index].pod_set))
     most, patience = _ALONE if len(plans) == 1 or first.short else _TOGETHER
@@ -114,69 +110,3 @@ def _hardness(state: ClusterState, pod_set: PodSet) -> tuple[object, ...]:
     size = (-gpus(requests), -requests.get("cpu", 0), -requests.get("memory", 0))
     choice = SchedulingCycle(state, pod_set).passing.bit_count()
     return (not pod_set.per_node, bool(affinity_terms(pod_set.spec)), choice, size, pod_set.namespace, pod_set.title)
-
-
-def _has_no_choice(state: ClusterState, pod_set: PodSet) -> bool:
-    """Each of a DaemonSet's pods has its own node, so only rivals or rules about other pods could come between."""
-    spec = pod_set.spec
-    rules = affinity_terms(spec) or anti_affinity_terms(spec) or hard_constraints(spec)
-    return pod_set.per_node and not (rules or state.waiting or spec.volumes or pod_set.new_claims)
-
-
-def _is_certain_no(outcome: Outcome) -> bool:
-    """No order helps a workload that is refused, or for which no node that it may use is large enough."""
-    nodes = outcome.trial.state.nodes
-    return any(
-        each.plan.refusal
-        or each.plan.admission.refusal
-        or not any_large_enough(nodes, nodes.for_daemon_set(each.pod_set.spec), each.pod_set.requests)
-        for each in outcome.short
-        if not each.plan.current or each.plan.refusal
-    )
-
-
-def any_large_enough(nodes: NodeIndex, among: NodeSet, requests: Amounts) -> bool:
-    sizes = {id(nodes[position].allocatable): nodes[position].allocatable for position in members(among)}
-    return any(all(size.get(name, 0) >= amount for name, amount in requests.items()) for size in sizes.values())
-
-
-def _no_choice_matters(state: ClusterState, plans: Sequence[Plan]) -> bool:
-    """Provably. Where old pods leave, that takes room for all the new ones beside them."""
-    new = [_new_pods(each) for each in plans if not (each.refusal or each.admission.refusal)]
-    if choice_matters(state, new):
-        return False
-    replacing = [each for each in plans if _deletes_pods(each)]
-    if not replacing:
-        return True
-    has_rules = any(affinity_terms(each.spec) or hard_constraints(each.spec) for each in new)
-    if has_rules and not never_short_of_nodes(state, new):  # An old pod that leaves can then close a node.
-        return False
-    if any(each.running.replicas < each.pod_set.replicas for each in replacing):  # Its old ReplicaSet grows first.
-        return False
-    trial = Trial(state, roomy=True)
-    among = state.nodes.all
-    if state.waiting:  # Those may take more of a node than an old pod leaves.
-        pods = (pod for each in replacing for pod in each.running.pods + each.running.terminating)
-        among &= ~union(state.nodes.named(pod.node) for pod in pods)
-    for pod_set in new:
-        count = state.nodes.for_daemon_set(pod_set.spec).bit_count() if pod_set.per_node else pod_set.replicas
-        if trial.quota.allowed(pod_set, count) < count:
-            return False
-        trial.quota.charge(pod_set, count)
-        scheduled = trial.schedule(pod_set, count, among=among)
-        if len(scheduled.positions) < count or scheduled.victims or any(each.claim for each in scheduled.caveats):
-            return False
-    return True
-
-
-def _new_pods(plan: Plan) -> PodSet:
-    """At least those that need a node."""
-    if plan.pod_set.kind == "StatefulSet":  # Any ordinal may be among them, with its claims.
-        return plan.pod_set
-    return replace(plan.pod_set, replicas=max(0, plan.pod_set.replicas - sum(bool(pod.node) for pod in plan.current)))
-
-
-def _deletes_pods(plan: Plan) -> bool:
-    running, pod_set = plan.running, plan.pod_set
-    kept = len(plan.current) if pod_set.per_node else min(len(plan.current), pod_set.replicas)
-    return bool(running.terminating) or len(running.pods) > kept
