@@ -52,11 +52,11 @@ def measure(lab: Lab, folder: Path, repeats: int) -> None:
     for name, cost in zip(readers, costs, strict=True):
         show(name, cost)
     floor, worker, report, _, fit, scheduler, kubectl, _, resource_report = costs
-    judge("report: as fast as kubectl", kubectl.wall / report.wall, "x", least=2.5)
+    judge("report: as fast as kubectl", kubectl.wall / report.wall, "x", least=4)
     judge("report: as fast as kube-resource-report", resource_report.wall / report.wall, "x", least=8)
-    judge("report: kubectl's memory over ours", kubectl.megabytes / report.megabytes, "x", least=6)
+    judge("report: kubectl's memory over ours", kubectl.megabytes / report.megabytes, "x", least=8)
     judge("fit: time over the floor's", fit.wall / floor.wall, "x", most=1.3)
-    judge("worker: time over the floor's", worker.wall / floor.wall, "x", most=1.2)
+    judge("worker: time over the floor's", worker.wall / floor.wall, "x", most=1.1)
     judge("worker: CPU over kube-scheduler's", worker.cpu / scheduler.cpu, "x", most=0.5)
     pods = reads[0]["pods"]
     ours = statistics.median(read["grown"] for read in reads) * 1000 / pods

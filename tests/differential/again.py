@@ -1,11 +1,12 @@
-"""Applies each recorded case again, to an exact copy of its cluster, to see how often chance decides the outcome.
+"""Applies recorded cases again, to exact copies of their clusters, to tell fit's mistakes from chance.
 
-Where the two outcomes differ, any answer misses at least one of them. So no answer can be right more often than
-100% less half of that share.
+The best that any answer can do is to name a case's commonest outcome. Where the recorded run had another one, that
+answer misses too.
 """
 
 import argparse
 import tempfile
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import msgspec
@@ -36,7 +37,7 @@ def _has_default_priority(case):
     return any(msgspec.json.decode(each).get("globalDefault") for each in case.objects["priorityclasses"])
 
 
-def _second_outcomes(cases):
+def _more_outcomes(cases):
     for default_priority in (False, True):
         alike = [each for each in cases if _has_default_priority(each) == default_priority]
         for start in range(0, len(alike), BATCH):
@@ -45,19 +46,29 @@ def _second_outcomes(cases):
                 yield from zip(batch, apply_again(batch, Path(folder)), strict=True)
 
 
+def _told(real):
+    return "all" if real["verdict"] else real["replicas"]
+
+
 def main():
     parser = argparse.ArgumentParser(prog=f"python -m {__spec__.name}", description=__doc__)
-    parser.add_argument("folder", type=Path, help="of recorded cases")
-    cases = [Case.load(path) for path in sorted(parser.parse_args().folder.rglob("*.json.gz"))]
-    verdicts = outcomes = 0
-    for case, second in _second_outcomes(cases):
-        both = [(each["verdict"], each["replicas"]) for each in (case.real, second)]
-        if both[0] != both[1]:
-            print(f"{case.seed}: first {both[0]}, then {both[1]}", flush=True)
-            outcomes += 1
-            verdicts += case.real["verdict"] != second["verdict"]
-    print(f"The two runs differ in {outcomes} of {len(cases)} cases, and in {verdicts} of those in the verdict.")
-    print(f"No answer could equal more than {1 - outcomes / len(cases) / 2:.1%} of these runs.")
+    parser.add_argument("folder", type=Path, help="of recorded cases, of which those that fit missed are applied")
+    parser.add_argument("--times", type=int, default=10)
+    args = parser.parse_args()
+    results = [Case.load(path).replay() for path in sorted(args.folder.rglob("*.json.gz"))]
+    missed = [each for each in results if each.grade != "equal"]
+    seen = defaultdict(Counter)
+    for _ in range(args.times):
+        for case, real in _more_outcomes([each.case for each in missed]):
+            seen[case.seed][_told(real)] += 1
+    varying = rare = 0
+    for result in missed:
+        counts, first = seen[result.case.seed], _told(result.case.real)
+        print(f"{result} Then, by the pods that ran: {dict(counts.most_common())}")
+        varying += counts.keys() != {first}
+        rare += counts[first] < max(counts.values())
+    print(f"Fit missed {len(missed)} of {len(results)} cases. In {varying} of them the real outcome varies.")
+    print(f"The commonest outcome misses {rare} of them too, and so equals at most {1 - rare / len(results):.1%}.")
 
 
 if __name__ == "__main__":
