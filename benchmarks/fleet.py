@@ -64,8 +64,8 @@ def running_cost(lab: Lab, folder: Path, minutes: float) -> None:
             time.sleep(minutes * 2)
             samples.append(so_far(up.pid))
         share = (samples[-1].cpu - samples[0].cpu) / (samples[-1].wall - samples[0].wall)
-        judge("share of one core", share, "", most=0.25)
-        judge("memory at its highest", max(each.megabytes for each in samples), "MB", most=600)
+        judge("share of one core", share, "", most=0.15)
+        judge("memory at its highest", max(each.megabytes for each in samples), "MB", most=450)
         show("memory at each sixth of the run", " ".join(f"{each.megabytes:.0f}" for each in samples[::5]) + " MB")
         judge("growth over the second half", 100 * (samples[-1].megabytes / samples[15].megabytes - 1), "%", most=2)
         judge("until a change shows, worst of 20", _change_shows(visitor, kubeconfig), "s", most=POLL_SECONDS + 2)
@@ -118,7 +118,7 @@ def other_fleets(lab: Lab, folder: Path) -> None:
                 f"{(after.cpu - before.cpu) / (after.wall - before.wall):.2f}, {after.megabytes:.0f} MB",
             )
             path, slowest = max(visitor.p95_milliseconds().items(), key=lambda item: item[1])
-            judge(f"p95 of the slowest page or list, {path}", slowest, "ms", most=300)
+            judge(f"p95 of the slowest page or list, {path}", slowest, "ms", most=100)
             _bulk_answers(visitor)
 
 
@@ -181,7 +181,7 @@ def _print_table(columns: dict[str, dict[str, float]]) -> None:
         show(path, " ".join(f"{column[path]:16.0f}" for column in columns.values()))
     for name, column in columns.items():
         if name != "demo":
-            judge(f"{name}: the slowest", max(column.values()), "ms", most=300 if name == "up" else 100)
+            judge(f"{name}: the slowest", max(column.values()), "ms", most=100)
             ratios = sorted(((column[path] / demo[path], path) for path in demo), reverse=True)
             for ratio, path in [each for each in ratios if each[0] > 2] or ratios[:1]:
                 judge(f"{name}: over the demo's, {path}", ratio, "x", most=2)
