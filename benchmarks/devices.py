@@ -30,9 +30,9 @@ from scheduling.integrations.dra.kinds.resource_slice import RESOURCE_SLICES
 from scheduling.kinds.common.kind import Kind
 from scheduling.kinds.common.snapshot import Snapshot
 from scheduling.kinds.pod import PODS, Owner, Refusal
-from scheduling.manifests.workloads import read_request
 from scheduling.rules.usage import compute_usage
 from scheduling.simulator.queries.fit import fit
+from tests.support.reading import read_request
 
 GPUS, HELD_SHARE, JOBS, WAITING_JOBS, POLLS = 8, 0.75, 300, 20, 5
 MODELS = {"NVIDIA H100 80GB HBM3": "80Gi", "NVIDIA A100-SXM4-40GB": "40Gi", "NVIDIA L4": "24Gi"}

@@ -36,8 +36,6 @@ from scheduling.kinds.persistent_volume import Volume
 from scheduling.kinds.persistent_volume_claim import Claim
 from scheduling.kinds.pod import Owner, Pod, Refusal
 from scheduling.kube.config.kubeconfig import Catalog
-from scheduling.kube.reading import read_once
-from scheduling.manifests.workloads import read_request
 from scheduling.rules.usage import ClusterUsage, compute_usage
 from scheduling.simulator.admission.steps import admit
 from scheduling.simulator.podset import PodSet
@@ -50,6 +48,7 @@ from scheduling.simulator.scheduler import Scheduler
 from scheduling.simulator.state.cluster import ClusterState
 from tests.support.fill import fill
 from tests.support.lab import Lab
+from tests.support.reading import read_once, read_request
 
 NODES, PODS, APPS, NAMESPACES = 5_000, 150_000, 3_000, 20
 HOST, ZONE = "kubernetes.io/hostname", "topology.kubernetes.io/zone"

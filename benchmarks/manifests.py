@@ -18,7 +18,8 @@ from tests.support.product import SCHEDWATCH, environment, schedwatch
 
 _READ = """
 import sys
-from scheduling.manifests.workloads import ManifestError, read_request
+from tests.support.reading import read_request
+from scheduling.manifests.workloads import ManifestError
 try:
     read_request(open(sys.argv[1], "rb").read())
 except ManifestError:

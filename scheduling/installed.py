@@ -12,6 +12,7 @@ from scheduling.kinds.controller import CONTROLLER_KINDS
 from scheduling.kinds.event import CREATE_FAILURES, START_FAILURES
 from scheduling.manifests.operators import OPERATED_KINDS
 from scheduling.rules.findings import CORE_FINDING_RULES
+from scheduling.rules.text import as_title
 from scheduling.simulator.results import Stage
 
 WATCHED_KINDS = (*CORE_KINDS, *OPERATED_KINDS, *(kind for each in INTEGRATIONS for kind in each.kinds))
@@ -58,7 +59,7 @@ def taint_check_for(flavor: str, effect: str | None) -> TaintCheck | None:
 
 def finding_kind_choices() -> list[tuple[str, str]]:
     """For a model's field. As it is a function, a new kind of finding needs no migration."""
-    return [(kind, kind.replace("_", " ").capitalize()) for kind in FINDING_KINDS]
+    return [(kind, as_title(kind)) for kind in FINDING_KINDS]
 
 
 def hub_type_choices() -> list[tuple[str, str]]:

@@ -3,6 +3,7 @@ from urllib.parse import urlencode
 
 from django.urls import reverse
 
+from scheduling.kinds.node import ZONE
 from scheduling.models import Cluster
 
 
@@ -29,4 +30,4 @@ def group_what_if_urls(cluster: Cluster, grouping: str) -> dict[str, str]:
         pools = cluster.pools.exclude(selector="").values_list("name", "selector")
         return {name: what_if_url(cluster.name, "drain", selector=selector) for name, selector in pools}
     zones = cluster.nodes.exclude(zone="").order_by("zone").values_list("zone", flat=True).distinct()
-    return {zone: what_if_url(cluster.name, "lose", selector=f"topology.kubernetes.io/zone={zone}") for zone in zones}
+    return {zone: what_if_url(cluster.name, "lose", selector=f"{ZONE}={zone}") for zone in zones}

@@ -50,8 +50,8 @@ class Column:
         return f"<td {attributes}>{self.cell or '{{ row.' + self.sort + '|or_dash }}'}</td>"
 
 
-def number_column(label: str, name: str, template_filter: str = "number") -> Column:
-    return Column(label, name, numeric=True, css="num", cell=f"{{{{ row.{name}|{template_filter} }}}}")
+def number_column(label: str, name: str) -> Column:
+    return Column(label, name, numeric=True, css="num", cell=f"{{{{ row.{name}|number }}}}")
 
 
 CLUSTER = Column("Cluster", "cluster__name", cell="{{ row.cluster_id|cluster_link:console }}{{ row|unread:console }}")

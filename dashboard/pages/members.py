@@ -13,7 +13,7 @@ from dashboard.pages.export import fields
 from dashboard.pages.forms import OptionalReasonForm, changed, posted
 from dashboard.pages.links import url
 from dashboard.pages.lists import ListPage
-from dashboard.services import settings
+from dashboard.services.members import change_member, merge_warning
 from scheduling.models import Cluster, Member
 
 LINKS = ListPage(
@@ -58,7 +58,7 @@ def change_link(request: HttpRequest, pk: int) -> HttpResponse:
         changes = changed(form)
         if changes.get("chosen_effect") == member.hub_type.default_effect:
             changes["chosen_effect"] = ""
-        saved = settings.change_member(member, changes, actor=actor, reason=reason)
+        saved = change_member(member, changes, actor=actor, reason=reason)
         return url("link_outcome", pk) if saved else url("unchanged")
 
     lines = [
@@ -68,7 +68,7 @@ def change_link(request: HttpRequest, pk: int) -> HttpResponse:
         for effect in member.our_effects[:1]
     ]
     if member.cluster and member.cluster.is_stand_in:
-        lines.append(settings.merge_warning(member.cluster))
+        lines.append(merge_warning(member.cluster))
     confirmation = Confirmation(
         f"Member {member}", "Save link", lines, f"Of the {member.hub_type.title} hub {member.hub}"
     )

@@ -11,6 +11,7 @@ from dashboard.pages.formatting import RESOURCES
 from dashboard.pages.links import what_if_url
 from dashboard.pages.lists import CLUSTER, Column, ListPage, number_column
 from scheduling.kinds.common.quantities import Amounts, format_quantity, total
+from scheduling.kinds.node import HOSTNAME
 from scheduling.models import Node, Reservation
 
 NODES = ListPage(
@@ -42,7 +43,7 @@ NODES = ListPage(
 def _what_if_urls(node: Node, cluster: str) -> dict[str, str]:
     """Only a label can select a node."""
     titles = {"drain": "What if it is drained?", "lose": "What if it fails?"} if node.hostname else {}
-    selector = f"kubernetes.io/hostname={node.hostname}"
+    selector = f"{HOSTNAME}={node.hostname}"
     return {title: what_if_url(cluster, action, selector=selector) for action, title in titles.items()}
 
 

@@ -1,4 +1,4 @@
-"""Changing the policy, modes, labels and hub links. Each change goes into the history."""
+"""Changing the policy, modes and labels. Each change goes into the history."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -9,16 +9,14 @@ from django.db.models import Q
 from django.utils import timezone
 from django.utils.text import capfirst
 
-from dashboard.services.actions import request_lift
+from dashboard.services.changes import assign, summarize
 from dashboard.services.limits import is_double_click
 from dashboard.services.locking import lock_cluster
 from scheduling.groups import assign_groups, contexts_of, lock_clusters
 from scheduling.manifests.validation.names import LABEL_KEY, LABEL_VALUE
 from scheduling.models import Change, Cluster, Event, Member, Mode, Policy
 from scheduling.rules.groups import NO_GROUP, Group, Source, format_labels, source_when_set
-from scheduling.rules.matching import uids_differ
 from scheduling.rules.reasons import Code
-from scheduling.rules.text import first_few
 from scheduling.tasks import poll_soon
 from scheduling.windows import plan_windows
 
@@ -31,7 +29,7 @@ def change_policy(changes: Mapping[str, Any], *, actor: str, reason: str = "") -
     """Store and record the changes. The caller checks the role: operators may change `paused`, admins the rest."""
     with transaction.atomic():
         policy = Policy.locked()
-        before = _assign(policy, changes)
+        before = assign(policy, changes)
         policy.full_clean()
         policy.save()
         kind = "pause" if policy.paused else "resume"
@@ -41,7 +39,7 @@ def change_policy(changes: Mapping[str, Any], *, actor: str, reason: str = "") -
             summary = f"Asked to {kind} writes, which were {'already' if policy.paused else 'not'} paused."
             Change.record(actor=actor, kind=kind, summary=summary, reason=reason, code=Code.ALREADY_SO)
         if numbers := {field: old for field, old in before.items() if field != "paused"}:
-            Change.record(actor=actor, kind="policy", summary=_summary(policy, numbers), reason=reason)
+            Change.record(actor=actor, kind="policy", summary=summarize(policy, numbers), reason=reason)
     if before:
         poll_soon(*Cluster.objects.only("pk"))
     return policy
@@ -137,76 +135,3 @@ def change_labels(cluster: Cluster, labels: Mapping[str, str], *, actor: str, re
             plan_windows(timezone.now(), contexts, released=[cluster.duplicate_of_id or cluster.pk])
     poll_soon(cluster)
     return True
-
-
-def change_member(member: Member, changes: Mapping[str, Any], *, actor: str, reason: str = "") -> bool:
-    """Returns whether anything changed.
-
-    `changes` may have `chosen_cluster` (None matches by itself) and `chosen_effect` (empty is the gentle one).
-    """
-    effects = member.hub_type.effects
-    if (effect := changes.get("chosen_effect")) and effect not in effects:
-        raise ValidationError({"chosen_effect": f"A {member.hub_type.title} hub takes {', '.join(effects)}."})
-    with transaction.atomic():
-        member.refresh_from_db()
-        if chosen := changes.get("chosen_cluster"):
-            _check_link(member, chosen)
-        before = _assign(member, changes)
-        member.save(update_fields=list(before))
-        if before:
-            summary = f"Member {member} of {member.hub}: {_summary(member, before)}"
-            cluster = member.chosen_cluster or member.cluster or member.hub
-            Change.record(
-                actor=actor, kind="link", cluster=cluster, subject=str(member), summary=summary, reason=reason
-            )
-        if "chosen_cluster" in before and member.tainted and member.hub.has_context:
-            # The old link put it there. The gate leaves it on if the new one calls for it too.
-            request_lift(member, actor=actor, reason="Its link to a cluster was changed.", after_pause=True)
-    poll_soon(member.hub)
-    return bool(before)
-
-
-def merge_warning(stand_in: Cluster) -> str:
-    """For an admin who is about to link the member behind this cluster, which has never had a context."""
-    in_force = first_few({str(each) for each in stand_in.overrides.in_force()}, 10)
-    return (
-        f"{stand_in} has no context. Unless their uids differ, the cluster that you choose gains its overrides, "
-        f"history and open alerts, and that cannot be undone.{in_force and f' In force: {in_force}.'}"
-        + " Its taint is due, and will be due for that cluster too unless it is well."
-        * bool(stand_in.taint_due_since)
-    )
-
-
-def merge_objection(member: Member, chosen: Cluster) -> str:
-    """The warning, if this link would give `chosen` overrides or a due taint for good. Otherwise an empty string."""
-    old = member.cluster
-    if old is None or not old.is_stand_in or uids_differ(old.uid, chosen.uid):
-        return ""
-    return merge_warning(old) if old.taint_due_since or old.overrides.in_force().exists() else ""
-
-
-def _check_link(member: Member, chosen: Cluster) -> None:
-    if not chosen.has_context:
-        raise ValidationError({"chosen_cluster": f"{chosen} has no kubeconfig context."})
-    if chosen.duplicate_of:
-        raise ValidationError({"chosen_cluster": f"{chosen} is a second context for {chosen.duplicate_of}."})
-    siblings = Member.objects.filter(hub=member.hub, flavor=member.flavor).exclude(pk=member.pk)
-    if other := siblings.filter(chosen_cluster=chosen).first():
-        raise ValidationError({"chosen_cluster": f"{chosen} is already linked to member {other} of this hub."})
-
-
-def _assign(row: object, changes: Mapping[str, Any]) -> dict[str, Any]:
-    """Set the fields, and return the old values of those that differ."""
-    before = {field: getattr(row, field) for field, value in changes.items() if getattr(row, field) != value}
-    for field in before:
-        setattr(row, field, changes[field])
-    return before
-
-
-def _summary(row: object, before: Mapping[str, Any]) -> str:
-    def shown(value: object) -> object:
-        return "the default" if value in (None, "") else value
-
-    return (
-        ", ".join(f"{field} from {shown(old)} to {shown(getattr(row, field))}" for field, old in before.items()) + "."
-    )

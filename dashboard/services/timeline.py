@@ -15,6 +15,7 @@ from scheduling.models.history import PAUSES
 from scheduling.models.incidents import DONE
 from scheduling.rules.action_kinds import TAINT, UNTAINT
 from scheduling.rules.readiness import State
+from scheduling.rules.text import as_title
 
 T = TypeVar("T")
 
@@ -72,7 +73,7 @@ def _states(cluster: Cluster, shown: TimeRange, end: datetime) -> Iterator[Span]
         changes.append((cluster.judged_at, State.UNKNOWN.value))
     for since, until, state in _held(changes, end):
         if state and state != State.READY:
-            yield Span(state, since, until, state.replace("_", " ").capitalize())
+            yield Span(state, since, until, as_title(state))
 
 
 def _taints(cluster: Cluster, shown: TimeRange, end: datetime, openings: list[datetime]) -> Iterator[Span]:

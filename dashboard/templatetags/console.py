@@ -26,7 +26,7 @@ from scheduling.kinds.member import TAINT_KEY
 from scheduling.kinds.node import Taint
 from scheduling.models import Event, Node, Override, Reservation
 from scheduling.rules.action_kinds import ACTION_KINDS
-from scheduling.rules.text import first_few, pluralize, sentence
+from scheduling.rules.text import as_title, first_few, pluralize, sentence
 from scheduling.simulator.results import Cause, FunnelStep
 
 register = template.Library()
@@ -63,7 +63,7 @@ def icon(name: str) -> SafeString:
 
 @register.filter
 def label(name: str) -> str:
-    return name.replace("_", " ").capitalize()
+    return as_title(name)
 
 
 @register.filter

@@ -43,6 +43,17 @@ class TaintCheck:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Autoscaler:
+    """The traces by which we notice an autoscaler, and where it describes the nodes that it may add."""
+
+    title: str
+    in_pod_names: str  # Its own pods have this in their names.
+    taints: tuple[str, ...]  # The keys that it puts on nodes.
+    node_label: str = ""  # Each of its nodes has this. Without one, it may own any node that no other autoscaler does.
+    node_pools: Kind[NodePool] | None = None  # None if it keeps them outside the cluster.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Integration:
     name: str  # As it stands in a cluster's `detected`.
     kinds: tuple[Kind[Any], ...] = ()  # To watch. A cluster has the integration if it serves the first.
@@ -56,7 +67,7 @@ class Integration:
     taint_check: TaintCheck | None = None
     reservations: ReservationType | None = None
     queueing: QueueSystem | None = None
-    node_pools: Kind[NodePool] | None = None  # One of `kinds`, if it is an autoscaler.
+    autoscaler: Autoscaler | None = None
     # A subclass of a built-in filter takes its place. Any other runs after the built-in ones.
     filters: tuple[type[Filter], ...] = ()
     # Values of `schedulerName` whose rules the filters cover. For any other scheduler, fit cannot tell.

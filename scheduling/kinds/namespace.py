@@ -17,7 +17,7 @@ class _Annotations(Annotations, frozen=True):
     openshift_node_selector: str = field(default="", name="openshift.io/node-selector")
     default_tolerations: str = field(default="", name="scheduler.alpha.kubernetes.io/defaultTolerations")
     allowed_tolerations: str = field(default="", name="scheduler.alpha.kubernetes.io/tolerationsWhitelist")
-    volcano_queue: str = field(default="", name="scheduling.volcano.sh/queue-name")
+    default_queue: str = field(default="", name="scheduling.volcano.sh/queue-name")
 
 
 class _Written(Shape, frozen=True):
@@ -56,7 +56,7 @@ class Namespace(Cached, frozen=True, kw_only=True):
     node_selector: str = ""  # Such as "pool=a,disk=ssd".
     adds_tolerations: bool = False
     limits_tolerations: bool = False
-    volcano_queue: str = ""  # For the PodGroups that name no other.
+    default_queue: str = ""  # For the PodGroups that name no other.
 
 
 def _decode(item: NamespaceSchema) -> Namespace:
@@ -69,7 +69,7 @@ def _decode(item: NamespaceSchema) -> Namespace:
         node_selector=annotations.openshift_node_selector or annotations.node_selector,
         adds_tolerations=annotations.default_tolerations not in ("", "[]"),
         limits_tolerations=annotations.allowed_tolerations not in ("", "[]"),
-        volcano_queue=annotations.volcano_queue,
+        default_queue=annotations.default_queue,
     )
 
 

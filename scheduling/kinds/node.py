@@ -12,6 +12,9 @@ from scheduling.kinds.common.meta import Annotations, Cached, Metadata, Object, 
 from scheduling.kinds.common.podspec import Labels, Named, Shape
 from scheduling.kinds.common.quantities import Amounts, Quantities, amounts, is_gpu
 
+HOSTNAME = "kubernetes.io/hostname"
+ZONE = "topology.kubernetes.io/zone"
+
 
 class Taint(Shape, frozen=True):
     key: str = ""
@@ -71,7 +74,7 @@ class Node(Cached, frozen=True, kw_only=True):
 
     @property
     def zone(self) -> str:
-        return self.labels.get("topology.kubernetes.io/zone", "")
+        return self.labels.get(ZONE, "")
 
 
 def _count_by_driver(volumes: tuple[Named, ...]) -> Amounts:

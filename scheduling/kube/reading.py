@@ -31,10 +31,6 @@ _FILES_IN_RESERVE = 32
 _FILES_PER_CLUSTER = 16  # Over HTTP/1.1, each list that is under way has a connection.
 
 
-def read_once(context: Context, seconds: float = DEADLINE_SECONDS) -> Observation:
-    return read_all([context], seconds)[0]
-
-
 def read_all(
     contexts: Sequence[Context], seconds: float, progress: Progress = lambda: None, for_simulation: bool = True
 ) -> list[Observation]:

@@ -1,1 +1,1 @@
-"""Parses and validates the manifests that users submit. `workloads.read_request` is the way in."""
+"""Parses and validates the manifests that users submit. `workloads.read_manifest` is the way in."""

@@ -34,11 +34,6 @@ class Manifest:
     workloads: list[ManifestObject]  # As they are written, one for each pod set.
 
 
-def read_request(data: bytes, *, namespace: str = "", on_top: bool = False) -> FitRequest:
-    """For a manifest of one piece."""
-    return read_manifest([Source(data)], namespace=namespace, on_top=on_top).request
-
-
 def read_manifest(
     sources: Iterable[Source], *, namespace: str = "", context_namespace: str = "default", on_top: bool = False
 ) -> Manifest:

@@ -10,6 +10,7 @@ from django.utils import timezone
 from scheduling.models.clusters import Cluster
 from scheduling.rules.alerts import NOTICES, RULES, AlertKind
 from scheduling.rules.readiness import Problem
+from scheduling.rules.text import as_title
 
 
 class Channel(models.Model):
@@ -72,7 +73,7 @@ class Route(models.Model):
 
 class Alert(models.Model):
     at = models.DateTimeField(default=timezone.now, db_index=True)
-    kind = models.TextField(choices=[(kind.value, kind.replace("_", " ").capitalize()) for kind in AlertKind])
+    kind = models.TextField(choices=[(kind.value, as_title(kind)) for kind in AlertKind])
     cluster = models.ForeignKey(Cluster, models.CASCADE, null=True, blank=True, related_name="alerts")
     code = models.TextField(blank=True, default="", db_default="")  # The cause, where its kind has several.
     title = models.TextField()

@@ -17,8 +17,9 @@ from scheduling.rules.groups import NO_GROUP, OBSERVE, Source, allows_more
 from scheduling.rules.losses import LOSS_NOTE, LossMemory
 from scheduling.rules.readiness import Check, State
 from scheduling.rules.taints import TaintClock
+from scheduling.rules.text import as_title
 
-STATE_CHOICES = [(state.value, state.replace("_", " ").capitalize()) for state in State]
+STATE_CHOICES = [(state.value, as_title(state)) for state in State]
 SURVIVAL_MAX_AGE = timedelta(minutes=15)
 
 

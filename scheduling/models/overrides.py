@@ -18,9 +18,9 @@ class OverrideQuerySet(models.QuerySet["Override"]):
     def not_over(self, now: datetime | None = None) -> Self:
         return self.filter(ended_at=None, expires_at__gt=now or timezone.now())
 
-    def begun(self, now: datetime | None = None) -> Self:
+    def begun(self) -> Self:
         """Those that are in force, or once were."""
-        return self.filter(Q(starts_at=None) | Q(starts_at__lte=Coalesce("ended_at", Value(now or timezone.now()))))
+        return self.filter(Q(starts_at=None) | Q(starts_at__lte=Coalesce("ended_at", Value(timezone.now()))))
 
     def holds(self) -> Self:
         """The one that decides comes first: where holds overlap, "on" outranks "off"."""

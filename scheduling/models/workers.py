@@ -1,5 +1,4 @@
 from collections.abc import Iterable
-from datetime import datetime
 from typing import Self
 
 from django.db import models
@@ -9,8 +8,8 @@ BEHIND_SECONDS = 5  # A worker whose polls wait longer than this is behind.
 
 
 class WorkerQuerySet(models.QuerySet["Worker"]):
-    def alive(self, now: datetime | None = None) -> Self:
-        return self.filter(expires_at__gt=now or timezone.now())
+    def alive(self) -> Self:
+        return self.filter(expires_at__gt=timezone.now())
 
 
 class Worker(models.Model):

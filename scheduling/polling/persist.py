@@ -12,12 +12,14 @@ from django.utils import timezone
 from scheduling.installed import RESERVATIONS
 from scheduling.kinds.common.quantities import LARGEST, Amounts
 from scheduling.kinds.common.snapshot import Snapshot
+from scheduling.kinds.node import HOSTNAME
 from scheduling.kinds.pod import Pod
 from scheduling.kinds.resource_quota import RESOURCE_QUOTAS, ResourceQuota
 from scheduling.models import Cluster, Finding, NamespaceUsage, Node, Reservation
 from scheduling.polling import sampling
-from scheduling.polling.pending import ByStage, PendingWriter, explain_stages
+from scheduling.polling.pending import PendingWriter
 from scheduling.polling.rows import Rows
+from scheduling.polling.stages import ByStage, explain_stages
 from scheduling.rbac.access import Access
 from scheduling.rules import quota_left, usage, usage_fields
 from scheduling.rules.findings import base as findings
@@ -145,7 +147,7 @@ class ClusterWriter:
             **usage_fields.node_fields(node_usage),
             **{f"{name}_percent": 100 * used[name] / whole if whole else None for name, whole in allocatable.items()},
             "seen_ready_uid": node_usage.node.uid if node_usage.node.uid in self.seen_ready else "",
-            "hostname": node_usage.node.labels.get("kubernetes.io/hostname", ""),
+            "hostname": node_usage.node.labels.get(HOSTNAME, ""),
             "pod_count": len(node_usage.pods),
             "pods": [pod_share(pod) for pod in node_usage.pods],
         }

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from scheduling.models import Cluster, UsageSample
-from scheduling.polling.pending import ByStage
+from scheduling.polling.stages import ByStage
 from scheduling.rules.node_health import is_for_workloads
 from scheduling.rules.usage import ClusterUsage
 from scheduling.rules.usage_fields import headline

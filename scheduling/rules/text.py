@@ -25,6 +25,11 @@ def sentence(text: str) -> str:
     return text if text.endswith((".", "!", "?")) else f"{text}."
 
 
+def as_title(name: str) -> str:
+    """`Not ready` for `not_ready`."""
+    return name.replace("_", " ").capitalize()
+
+
 def in_utc(at: datetime) -> str:
     """`2027-01-02 15:04 UTC`. Pages look for this form in a sentence, to show it in the reader's time zone."""
     return f"{at.astimezone(UTC):%Y-%m-%d %H:%M} UTC"

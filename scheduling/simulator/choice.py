@@ -5,8 +5,9 @@ from functools import partial
 from itertools import islice
 
 from scheduling.kinds.common.podspec import PodSpec
+from scheduling.kinds.node import HOSTNAME
 from scheduling.rules.selectors import flattened
-from scheduling.simulator.constraints import HOSTNAME, affinity_terms, anti_affinity_terms, hard_constraints
+from scheduling.simulator.constraints import affinity_terms, anti_affinity_terms, hard_constraints
 from scheduling.simulator.cycle import SchedulingCycle
 from scheduling.simulator.podset import PodSet
 from scheduling.simulator.preemption import may_preempt

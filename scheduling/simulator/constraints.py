@@ -4,7 +4,6 @@ from scheduling.kinds.common.podspec import Labels, NodeSelector, PodAffinityTer
 from scheduling.rules.selectors import Selector, equalities, flattened
 
 ANY_ADDRESS = "0.0.0.0"
-HOSTNAME = "kubernetes.io/hostname"
 
 
 def required_node_affinity(spec: PodSpec) -> NodeSelector | None:

@@ -13,7 +13,7 @@ from scheduling.simulator.results import Diagnosis
 from scheduling.simulator.state.cluster import ClusterState
 from scheduling.simulator.state.nodesets import members, union
 
-CHOICE = "It may depend on which nodes Volcano picks, and we do not model its scores."
+CHOICE = "It may depend on which nodes its scheduler picks, and we do not model its scores."
 
 
 def shortage_sentence(state: ClusterState, pod_set: PodSet, placed: int, lacking: int, why: Diagnosis) -> str:

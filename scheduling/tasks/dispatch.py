@@ -20,19 +20,29 @@ PRUNE = "scheduling.prune"
 ALERT = "scheduling.alert"
 SENT_AT = "sent_at"  # A header, in Unix time.
 
-# Celery's Redis backend raises a bare RuntimeError when it gives up reconnecting.
-BROKER_ERRORS = (OperationalError, RedisError, BackendError, RuntimeError)
+BROKER_ERRORS = (OperationalError, RedisError, BackendError)
 
 _unsent: set[tuple[str, int]] = set()
 _sender = ThreadPoolExecutor(1, thread_name_prefix="dispatch")
 
 
+def publish(task: str, worker: str, *args: object) -> None:
+    """Raises one of `BROKER_ERRORS` if the broker does not take it."""
+    try:
+        app.send_task(
+            task, args, queue=queue_of(worker), ignore_result=True, expires=60, headers={SENT_AT: time.time()}
+        )
+    except AttributeError as error:
+        if error.obj is None and error.name:  # During a failover, kombu may use a channel that it has set to None.
+            raise OperationalError("the connection was closed") from error
+        raise
+
+
 def send(task: str, worker: str, *args: object) -> bool:
     """Returns whether the broker took it."""
-    headers = {SENT_AT: time.time()}
     try:
-        app.send_task(task, args, queue=queue_of(worker), ignore_result=True, expires=60, headers=headers)
-    except (*BROKER_ERRORS, AttributeError) as error:  # During a failover, kombu may use a channel that it has closed.
+        publish(task, worker, *args)
+    except BROKER_ERRORS as error:
         log.warning("The broker did not take a task", extra={"task": task, "error": str(error)})
         return False
     return True
@@ -62,7 +72,10 @@ def send_poll_later(worker: str, cluster_id: int) -> None:
 
 
 def _send_unsent() -> None:
-    while _unsent:
-        worker, cluster_id = _unsent.pop()
-        if not send(POLL, worker, cluster_id):
-            _unsent.clear()
+    try:
+        while _unsent:
+            worker, cluster_id = _unsent.pop()
+            if not send(POLL, worker, cluster_id):
+                _unsent.clear()
+    except Exception:  # Nobody reads this thread's future.
+        log.exception("A poll could not be asked for")

@@ -12,9 +12,9 @@ from django.utils import timezone
 from scheduling import alerts, availability, polling, retention, windows
 from scheduling.models import NotOwner
 from scheduling.ownership.backlog import backlog
-from scheduling.tasks import simulations
 from scheduling.tasks.app import app
 from scheduling.tasks.dispatch import ALERT, FIT, POLL, PRUNE, SENT_AT, poll_hubs_soon, send_poll_later
+from scheduling.tasks.pool import Pool
 from scheduling.tasks.requests_first import requests_first
 
 log = logging.getLogger(__name__)
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 _MAX_DELAY_FOR_REQUESTS = 1  # Seconds. Polls that are later than this no longer wait for pages.
 
 sessions: dict[int, polling.ClusterSession] = {}  # This process's. Its LeaseManager fills it.
-_simulations = simulations.Pool(sessions)
+_simulations = Pool(sessions)
 
 
 @app.task(name=POLL)

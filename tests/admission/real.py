@@ -6,11 +6,10 @@ from dashboard.demo import manifests as make
 from dashboard.demo.api import ApiError
 from dashboard.demo.plane import write_kubeconfig
 from scheduling.kube.config.kubeconfig import Catalog
-from scheduling.kube.reading import read_once
-from scheduling.manifests.workloads import read_request
 from scheduling.rules.usage import compute_usage
 from scheduling.simulator.admission.steps import admit
 from scheduling.simulator.state.cluster import ClusterState
+from tests.support.reading import read_once, read_request
 from tests.support.waiting import eventually
 
 

@@ -6,7 +6,6 @@ import msgspec
 import yaml
 
 from scheduling.kube.config.kubeconfig import Catalog
-from scheduling.manifests.workloads import read_request
 from scheduling.one_off_poll import poll_fleet
 from scheduling.simulator.queries.fit import fit
 from tests.differential.clusters import RandomCluster, build
@@ -15,6 +14,7 @@ from tests.differential.manifests import random_manifest
 from tests.differential.outcomes import apply_and_count
 from tests.differential.plane import TIMEOUT, Lab, working_plane
 from tests.differential.recording import Recording, objects_by_seed
+from tests.support.reading import read_request
 
 
 class Case(Recording, kw_only=True):

@@ -10,7 +10,6 @@ import pytest
 from dashboard.demo import devices as d
 from dashboard.demo import manifests as m
 from scheduling.integrations.dra.allocations import Allocations
-from scheduling.manifests.workloads import read_request
 from scheduling.simulator.admission.steps import admit
 from scheduling.simulator.cycle import SchedulingCycle
 from scheduling.simulator.podset import pod_set_of
@@ -20,6 +19,7 @@ from scheduling.simulator.state.cluster import ClusterState
 from tests.dra.random_devices import NIC, RandomDevices
 from tests.fit.oracle import asking_the_scheduler
 from tests.fit.test_differential import usage_of
+from tests.support.reading import read_request
 
 pytestmark = pytest.mark.real
 

@@ -12,10 +12,10 @@ from scheduling.kinds.common.requests import exact_requests
 from scheduling.kinds.common.snapshot import Snapshot
 from scheduling.kinds.node import Node, Taint
 from scheduling.kinds.pod import Pod, Refusal, pack_resources
-from scheduling.manifests.workloads import read_request
 from scheduling.rules.usage import compute_usage
 from scheduling.simulator.admission.defaults import with_defaults
 from scheduling.simulator.queries.fit import fit
+from tests.support.reading import read_request
 
 THEN = datetime(2030, 1, 1, tzinfo=UTC)
 HOST, ZONE, GPU = "kubernetes.io/hostname", "topology.kubernetes.io/zone", make.GPU

@@ -6,10 +6,11 @@ from itertools import count
 import pytest
 
 from scheduling.manifests.documents import ManifestError
-from scheduling.manifests.workloads import read_request, simple_manifest
+from scheduling.manifests.workloads import simple_manifest
 from scheduling.rules.checkpoints import at_checkpoints
 from scheduling.simulator.queries.fit import fit
 from tests.fit.builders import HOST, apart, ask, cluster_usage, deployment, node, pod, request
+from tests.support.reading import read_request
 
 
 def avoiding_all_but(*apps):

@@ -11,8 +11,6 @@ import pytest
 from dashboard.demo import manifests as make
 from dashboard.demo.plane import write_kubeconfig
 from scheduling.kube.config.kubeconfig import Catalog
-from scheduling.kube.reading import read_once
-from scheduling.manifests.workloads import read_request
 from scheduling.rules.usage import compute_usage
 from scheduling.simulator.admission.steps import admit
 from scheduling.simulator.cycle import SchedulingCycle
@@ -29,6 +27,7 @@ from scheduling.simulator.state.cluster import ClusterState
 from scheduling.simulator.state.nodesets import members
 from tests.fit.oracle import FRAGMENTS, asking_the_scheduler, removed_by_filter, scheduled
 from tests.fit.random_clusters import HOST, REQUIRED, ZONE, ClusterWithPreferences, ClusterWithPriorities, RandomCluster
+from tests.support.reading import read_once, read_request
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.real

@@ -6,7 +6,7 @@ import yaml
 
 from dashboard.demo import manifests as make
 from scheduling.manifests.documents import ManifestError
-from scheduling.manifests.workloads import read_request, simple_manifest
+from scheduling.manifests.workloads import simple_manifest
 from scheduling.simulator.queries.fit import fit
 from tests.fit.builders import (
     GPU,
@@ -24,6 +24,7 @@ from tests.fit.builders import (
     term,
     workloads,
 )
+from tests.support.reading import read_request
 
 CHART = (Path(__file__).parent / "chart.yaml").read_text(encoding="utf-8")
 OBJECTS = json.loads(json.dumps(list(yaml.safe_load_all(CHART)), default=str))

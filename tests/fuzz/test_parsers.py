@@ -18,7 +18,6 @@ from dashboard.services.policy_file.applying import diff_policy, store_policy
 from dashboard.services.policy_file.document import export_policy
 from scheduling.kinds.common.quantities import LARGEST, QuantityError, amounts, format_amounts
 from scheduling.manifests.documents import ManifestError
-from scheduling.manifests.workloads import read_request
 from scheduling.rules.selector_syntax import parse_selector
 from scheduling.rules.selectors import format_selector
 from scheduling.simulator.request import FitRequest
@@ -26,6 +25,7 @@ from tests.api.rows import add_cluster
 from tests.fuzz import limits, samples
 from tests.fuzz.limits import capped
 from tests.fuzz.mutations import VALUES, damaged
+from tests.support.reading import read_request
 
 INPUTS = int(os.environ.get("SCHEDWATCH_TEST_INPUTS", 200))
 SEED = int(os.environ.get("SCHEDWATCH_TEST_SEED", 1))

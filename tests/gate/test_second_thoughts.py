@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from dashboard.demo import manifests as m
 from dashboard.pages.links import delete_url
-from dashboard.services.settings import change_member
+from dashboard.services.members import change_member
 from scheduling.gate.taints import SetTaint
 from scheduling.installed import MEMBER_KINDS
 from scheduling.kinds.pod import PODS

@@ -11,8 +11,8 @@ from django.utils import timezone
 from dashboard.demo import crds
 from dashboard.demo import manifests as m
 from dashboard.demo.plane import Context
+from dashboard.services.members import change_member
 from dashboard.services.overrides import end_override, place_override
-from dashboard.services.settings import change_member
 from scheduling.alerts import evaluate_alerts
 from scheduling.gate import reconcile
 from scheduling.installed import HUB_TYPES

@@ -14,8 +14,8 @@ from scheduling.kinds import CORE_KINDS
 from scheduling.kube import probe
 from scheduling.kube.cache import ClusterCache
 from scheduling.kube.config.kubeconfig import Catalog
-from scheduling.kube.reading import read_once
 from tests.support.product import schedwatch
+from tests.support.reading import read_once
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.real

@@ -9,7 +9,7 @@ import pytest
 from dashboard.demo.plane import write_kubeconfig
 from scheduling.kube.config.kubeconfig import Catalog
 from scheduling.kube.multi import Multi
-from scheduling.kube.reading import read_once
+from tests.support.reading import read_once
 
 pytestmark = pytest.mark.real
 

@@ -14,7 +14,8 @@ from scheduling.integrations.kueue import findings
 from scheduling.integrations.kueue.queues import Queues
 from scheduling.integrations.kueue.survey import survey
 from scheduling.integrations.kueue.workload import WORKLOADS
-from scheduling.polling.pending import explain_stages, group_fields
+from scheduling.polling.pending import group_fields
+from scheduling.polling.stages import explain_stages
 from scheduling.rules.findings.base import FindingInputs
 from scheduling.rules.queues import Quota
 from scheduling.rules.readiness import State

@@ -10,7 +10,7 @@ import yaml
 from dashboard.demo.plane import ADMIN, Context, write_kubeconfig
 from dashboard.demo.programs import program
 from scheduling.manifests.documents import ManifestError
-from scheduling.manifests.workloads import read_request
+from tests.support.reading import read_request
 
 POD = yaml.safe_load("""
 metadata:

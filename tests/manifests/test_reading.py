@@ -9,9 +9,10 @@ from dashboard.demo import manifests as make
 from scheduling.manifests import parsing
 from scheduling.manifests.documents import ManifestError
 from scheduling.manifests.sources import Source
-from scheduling.manifests.workloads import read_manifest, read_request
+from scheduling.manifests.workloads import read_manifest
 from tests.fit.builders import ask, cpu, deployment, node, request, workloads
 from tests.manifests.charts import chart, costly
+from tests.support.reading import read_request
 
 WEB = yaml.safe_dump(deployment(**cpu("1")))
 

@@ -7,8 +7,8 @@ from django.utils import timezone
 
 from dashboard.demo import manifests as m
 from dashboard.demo.plane import Context
+from dashboard.services.members import change_member
 from dashboard.services.overrides import place_override
-from dashboard.services.settings import change_member
 from scheduling.alerts import evaluate_alerts
 from scheduling.models import Action, Alert, Cluster, Member, NotOwner, Override, StateChange
 from scheduling.ownership.leases import preferred_owner

@@ -6,7 +6,7 @@ import pytest
 from django.utils import timezone
 
 from dashboard.services.forgetting import why_not_forget
-from dashboard.services.settings import change_member
+from dashboard.services.members import change_member
 from scheduling.alerts import evaluate_alerts
 from scheduling.kinds.member import Member as HubEntry
 from scheduling.models import Alert, AlertMemory, Cluster, Member, NotOwner, Policy

@@ -6,7 +6,8 @@ import pytest
 from django.utils import timezone
 
 from scheduling.models import PendingGroup
-from scheduling.polling.pending import ByStage, PendingWriter
+from scheduling.polling.pending import PendingWriter
+from scheduling.polling.stages import ByStage
 from scheduling.retention import MAX_ENDED_GROUPS, prune
 from scheduling.simulator import results
 from scheduling.simulator.results import Cause, Stage

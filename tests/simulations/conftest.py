@@ -9,8 +9,9 @@ from django.utils import timezone
 
 from dashboard.accounts.models import User
 from scheduling.models import Worker
-from scheduling.tasks import limits, simulations
+from scheduling.tasks import limits
 from scheduling.tasks.app import app
+from scheduling.tasks.pool import Pool
 from tests.api import rows
 from tests.api.client import Api, token_for
 from tests.fit.builders import cluster_usage, node
@@ -23,7 +24,7 @@ def fleet(db, monkeypatch):
     Worker.objects.create(name="worker", expires_at=timezone.now() + timedelta(hours=1))
     clusters = [rows.add_cluster(name, owner="worker", node_count=size) for size, name in enumerate("abc", 1)]
     sessions = {cluster.name: SimpleNamespace(cluster_usage=lambda: cluster_usage(node("n"))) for cluster in clusters}
-    pool, sent = simulations.Pool({cluster.pk: sessions[cluster.name] for cluster in clusters}), []
+    pool, sent = Pool({cluster.pk: sessions[cluster.name] for cluster in clusters}), []
 
     def send_task(name, arguments, **options):
         sent.append(arguments[1])

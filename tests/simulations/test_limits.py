@@ -3,6 +3,7 @@
 import time
 from contextlib import ExitStack
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 import yaml
@@ -14,6 +15,8 @@ from dashboard.services import fit as fit_service
 from dashboard.services.fit import simulation
 from scheduling.models import PendingGroup
 from scheduling.tasks import limits, simulations
+from scheduling.tasks.app import app
+from scheduling.tasks.dispatch import POLL, send
 from tests.api import rows
 from tests.fit.builders import cluster_usage, deployment, node
 
@@ -59,6 +62,23 @@ def test_answers_past_the_size_limit_are_left_out_and_say_so(fleet, api, monkeyp
     answers = ask(api)
     assert verdicts(answers) == {"a": True, "b": None, "c": None}
     assert "Ask about fewer workloads" in answers["c"]["reasons"][0]
+
+
+def test_a_channel_that_a_failover_has_closed_leaves_no_answer(fleet, monkeypatch):
+    monkeypatch.setattr(app, "send_task", lambda *args, **options: None.client)
+
+    answer = simulations.ask_owner(fleet.clusters[0], {}, "someone", time.monotonic() + 5)
+
+    assert answer == "Its worker cannot be asked: Redis does not answer."
+    assert send(POLL, "worker", 1) is False
+
+
+@pytest.mark.parametrize("fault", [RecursionError(), AttributeError("ours", name="x", obj=1)])
+def test_a_fault_of_our_own_is_not_blamed_on_redis(monkeypatch, fault):
+    monkeypatch.setattr(app, "send_task", Mock(side_effect=fault))
+
+    with pytest.raises(type(fault)):
+        send(POLL, "worker", 1)
 
 
 def test_a_failure_in_one_cluster_leaves_the_others_their_answers(fleet, api):

@@ -7,7 +7,7 @@ from dashboard.accounts.models import User
 from dashboard.demo import manifests as make
 from scheduling.integrations.volcano.survey import survey
 from scheduling.models import Finding, PendingGroup, Queue
-from scheduling.polling.pending import explain_stages
+from scheduling.polling.stages import explain_stages
 from scheduling.simulator.queries.fit import fit
 from scheduling.simulator.request import FitRequest
 from tests.admission.real import usage_of

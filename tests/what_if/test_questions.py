@@ -12,6 +12,7 @@ from dashboard.services.fit import simulation
 from scheduling.models import Cluster, Worker
 from scheduling.tasks import limits, simulations
 from scheduling.tasks.app import app, queue_of
+from scheduling.tasks.pool import Pool
 from tests.api import rows
 from tests.fit.builders import HOST, ZONE, cluster_usage, node
 from tests.pages.reading import words
@@ -85,7 +86,7 @@ def test_a_cluster_that_cannot_be_seen_gives_null(fleet, api, question):
 
 
 def test_a_question_that_is_stopped_gives_null(api, monkeypatch):
-    monkeypatch.setattr(simulations, "_REPLY_SECONDS", 60)
+    monkeypatch.setattr(simulations, "REPLY_SECONDS", 60)
     monkeypatch.setattr(limits, "DEADLINE_SECONDS", 0)
     answer = ask(api, **LOSE_X)
     assert answer["survives"] is None
@@ -109,7 +110,7 @@ def test_a_lost_cluster_is_placed_on_the_clusters_of_several_workers(fleet, api,
     for cluster in fleet.clusters:
         Worker.objects.create(name=cluster.name, expires_at=timezone.now() + timedelta(hours=1))
         Cluster.objects.filter(pk=cluster.pk).update(owner=cluster.name)
-        pools[queue_of(cluster.name)] = simulations.Pool({cluster.pk: fleet.sessions[cluster.name]})
+        pools[queue_of(cluster.name)] = Pool({cluster.pk: fleet.sessions[cluster.name]})
     monkeypatch.setattr(app, "send_task", lambda name, arguments, queue, **_: pools[queue].submit(*arguments))
     answer = ask(api, cluster="a", move_to=["b", "c"])
     assert (answer["survives"], moved(answer)) == (True, {"b": 2, "c": 1})

@@ -13,8 +13,8 @@ from dashboard.api.resources.history import ActionSerializer
 from dashboard.api.schema import example
 from dashboard.services.actions import request_lift
 from dashboard.services.limits import MAX_REASON_LENGTH
+from dashboard.services.members import change_member, merge_objection
 from dashboard.services.previews.overrides import blocking_taints
-from dashboard.services.settings import change_member, merge_objection
 from scheduling.kinds.node import Taint
 from scheduling.models import Member
 

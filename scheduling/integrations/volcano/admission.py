@@ -87,7 +87,7 @@ def _admit_gang(ledger: Ledger, applicants: list[Applicant], earlier: defaultdic
     # A PodGroup that Volcano has not seen yet goes to its namespace's queue, if it names no other.
     if asked.queue == "default" and not (named and named.group.phase):
         home = (ledger.snapshot.of(NAMESPACES) or {}).get(namespace)
-        asked = replace(asked, queue=(home and home.volcano_queue) or "default")
+        asked = replace(asked, queue=(home and home.default_queue) or "default")
     ours = {pod.name for pod in current}
     running = named.group.succeeded + sum(pod.name not in ours for pod in named.bound) if named else 0
     gang = replace(asked, running=running)

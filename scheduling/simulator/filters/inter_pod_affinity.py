@@ -6,10 +6,11 @@ from functools import cached_property, partial
 
 from scheduling.kinds.common.podspec import PodAffinityTerm, PodSpec, Requirement
 from scheduling.kinds.namespace import NAMESPACES
+from scheduling.kinds.node import HOSTNAME
 from scheduling.kinds.pod import Pod
 from scheduling.rules.selectors import Selector, flattened, format_selector, label_keys, matches
 from scheduling.simulator.caveats import Caveat
-from scheduling.simulator.constraints import HOSTNAME, affinity_terms, anti_affinity_terms
+from scheduling.simulator.constraints import affinity_terms, anti_affinity_terms
 from scheduling.simulator.filters.base import Excess, Filter, PodSignature, labels_signature
 from scheduling.simulator.results import Cause
 from scheduling.simulator.state.cluster import ClusterState

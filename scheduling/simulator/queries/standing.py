@@ -7,13 +7,12 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from scheduling.kinds.node import HOSTNAME, ZONE
 from scheduling.rules.checkpoints import checkpoint
 from scheduling.rules.node_health import is_virtual
 from scheduling.rules.text import pluralize
 from scheduling.rules.usage import ClusterUsage
-from scheduling.simulator.constraints import HOSTNAME
 from scheduling.simulator.results import Cause
-from scheduling.simulator.scale_up.new_nodes import ZONE
 from scheduling.simulator.state.cluster import ClusterState
 from scheduling.simulator.state.nodesets import members
 from scheduling.simulator.what_if.margins import Margins

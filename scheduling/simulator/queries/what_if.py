@@ -1,13 +1,12 @@
 """What if these nodes are drained, replaced one by one, or lost?"""
 
+from scheduling.kinds.node import HOSTNAME, ZONE
 from scheduling.kinds.pod_disruption_budget import DISRUPTION_BUDGETS
 from scheduling.rules.selector_syntax import parse_selector
 from scheduling.rules.selectors import format_selector
 from scheduling.rules.text import first_few
 from scheduling.rules.usage import ClusterUsage
 from scheduling.simulator.caveats import unread_caveats
-from scheduling.simulator.constraints import HOSTNAME
-from scheduling.simulator.scale_up.new_nodes import ZONE
 from scheduling.simulator.state.cluster import ClusterState
 from scheduling.simulator.state.nodesets import NodeSet
 from scheduling.simulator.what_if import explanation

@@ -9,28 +9,27 @@ from msgspec.structs import replace
 
 from scheduling.kinds.common.podspec import Labels, Requirement
 from scheduling.kinds.common.quantities import Amounts, is_gpu
-from scheduling.kinds.node import Node, Taint
+from scheduling.kinds.node import HOSTNAME, ZONE, Node, Taint
 from scheduling.kinds.node_pool import NodePool
 from scheduling.kinds.persistent_volume_claim import CLAIMS
 from scheduling.kinds.pod import Pod
 from scheduling.rules.node_health import is_failure_taint, is_for_workloads
 from scheduling.rules.selectors import equalities, satisfies
 from scheduling.simulator.constraints import (
-    HOSTNAME,
     affinity_terms,
     anti_affinity_terms,
     hard_constraints,
     required_node_affinity,
 )
 from scheduling.simulator.podset import PodSet
+from scheduling.simulator.scale_up.autoscalers import AUTOSCALER_TAINTS
 from scheduling.simulator.state.cluster import ClusterState
 from scheduling.simulator.state.nodesets import NodeSet, first, members
 
-ZONE = "topology.kubernetes.io/zone"
 _INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 _MAX_SHAPES = 24  # Of one pool, or of all the nodes that are copied.
 _UNBOUNDED = 2**50
-_PASSING_TAINTS = ("node.kubernetes.io/unschedulable", "DeletionCandidateOfClusterAutoscaler")
+_PASSING_TAINTS = {"node.kubernetes.io/unschedulable", *AUTOSCALER_TAINTS}
 _LONG_AGO = datetime.min.replace(tzinfo=UTC)
 _HEALTHY = {"Ready": "True"}
 

@@ -7,18 +7,21 @@ from functools import cached_property
 import msgspec
 from msgspec.structs import replace
 
-from scheduling.integrations import INTEGRATIONS
+from scheduling.integrations import AUTOSCALERS
+from scheduling.integrations.base import Autoscaler
 from scheduling.kinds.common.quantities import Amounts
+from scheduling.kinds.node import ZONE
 from scheduling.kinds.node_pool import NodePool
 from scheduling.rules.text import first_few, join_and
 from scheduling.simulator.caveats import Caveat, unread_caveats
 from scheduling.simulator.cycle import SchedulingCycle
 from scheduling.simulator.podset import PodSet
-from scheduling.simulator.scale_up.autoscalers import CLUSTER_AUTOSCALER, KARPENTER, KARPENTER_LABEL, autoscalers_in
-from scheduling.simulator.scale_up.new_nodes import ZONE, NewNode, copies, from_pool, join
+from scheduling.simulator.scale_up.autoscalers import autoscalers_in, is_served, nodes_of
+from scheduling.simulator.scale_up.new_nodes import NewNode, copies, from_pool, join
 from scheduling.simulator.state.cluster import ClusterState
+from scheduling.simulator.state.nodesets import union
 
-_POOL_KINDS = tuple(each.node_pools for each in INTEGRATIONS if each.node_pools)
+_POOL_KINDS = tuple(each.node_pools for each in AUTOSCALERS if each.node_pools)
 _ANY_POOL = NodePool(name="", open_domains=("",))
 
 
@@ -37,7 +40,7 @@ class ScaleUp:
         self._dead_zones = dead_zones
         self._autoscalers = autoscalers_in(state.snapshot)
         self._grown: dict[bytes, ClusterState] = {}
-        self.autoscaler = self._autoscalers[0] if self._autoscalers else ""
+        self.autoscaler = self._autoscalers[0].title if self._autoscalers else ""
 
     def caveats(self) -> list[Caveat]:
         """They bear only on a shortage."""
@@ -52,9 +55,10 @@ class ScaleUp:
         pools = [pool for pool in suited if pool.remaining.get("nodes", 1) > 0]
         if pools and sum(_room(pool.remaining, pod_set.requests, count) for pool in pools) >= count:
             names = first_few(pool.name for pool in pools)
-            return Prospect(f"{KARPENTER} could add a node for it from the NodePool {names}.", True, True)
+            who = _titles(each for each in self._autoscalers if each.node_pools)
+            return Prospect(f"{who} could add a node for it from the NodePool {names}.", True, True)
         if self._unseen:
-            who = join_and(self._unseen)
+            who = _titles(self._unseen)
             if taking := self._taking(self._copies, pod_set, first):
                 like = first_few(state.nodes[each.like].name for each in taking[:1] if each.like is not None)
                 return Prospect(f"{who} could add a node like {like}, which would take it.", True, True)
@@ -66,25 +70,20 @@ class ScaleUp:
                 return Prospect("A new node might take it, but we cannot tell which devices one would have.", True)
         if capped := suited or [pool for pool in self._pools if self._is_capped(pool, pod_set, first)]:
             return Prospect(f"The limits of the NodePool {first_few(pool.name for pool in capped)} leave too little.")
-        return Prospect(f"No node that {join_and(self._autoscalers)} could add would take it.")
+        return Prospect(f"No node that {_titles(self._autoscalers)} could add would take it.")
 
     @cached_property
     def _pools(self) -> list[NodePool]:
         return [pool for kind in _POOL_KINDS for pool in (self._state.snapshot.of(kind) or {}).values()]
 
     @cached_property
-    def _unseen(self) -> list[str]:
-        """The autoscalers whose pools we cannot read. cluster-autoscaler keeps its own outside the cluster."""
-        served = "karpenter.sh" in self._state.snapshot.api_groups or self._pools
-        return [name for name in self._autoscalers if name == CLUSTER_AUTOSCALER or self.caveats() or not served]
+    def _unseen(self) -> list[Autoscaler]:
+        """The autoscalers whose pools we cannot read."""
+        return [each for each in self._autoscalers if self.caveats() or not is_served(each, self._state.snapshot)]
 
     @cached_property
     def _copies(self) -> list[NewNode]:
-        nodes = self._state.nodes
-        scaled = nodes.labelled(KARPENTER_LABEL) if KARPENTER in self._unseen else 0
-        if CLUSTER_AUTOSCALER in self._unseen:
-            scaled |= nodes.all & ~nodes.labelled(KARPENTER_LABEL)
-        return copies(self._state, scaled)
+        return copies(self._state, union(nodes_of(each, self._state.nodes) for each in self._unseen))
 
     def _is_capped(self, pool: NodePool, pod_set: PodSet, first: int) -> bool:
         unlimited = from_pool(self._state, replace(pool, remaining={}), pod_set, first)
@@ -103,6 +102,10 @@ class ScaleUp:
         state = self._grown[key]
         passing = SchedulingCycle(state, pod_set, first).passing
         return [each for name, each in named.items() if passing & state.nodes.named(name)]
+
+
+def _titles(autoscalers: Iterable[Autoscaler]) -> str:
+    return join_and([each.title for each in autoscalers])
 
 
 def _room(remaining: Amounts, requests: Amounts, most: int) -> int:

@@ -4,14 +4,15 @@ from collections import Counter
 from math import floor, log
 
 from scheduling.kinds.common.podspec import LabelSelector, Requirement, SpreadConstraint
+from scheduling.kinds.node import HOSTNAME, ZONE
 from scheduling.rules.selectors import matches
-from scheduling.simulator.constraints import HOSTNAME, spread_selector
+from scheduling.simulator.constraints import spread_selector
 from scheduling.simulator.podset import PodSet
 from scheduling.simulator.scoring.base import MAX_SCORE, Levels, Scorer, added, merged, normalized, raised
 from scheduling.simulator.state.cluster import ClusterState
 from scheduling.simulator.state.nodesets import NodeSet, has, union
 
-_DEFAULT_SKEWS = {HOSTNAME: 3, "topology.kubernetes.io/zone": 5}
+_DEFAULT_SKEWS = {HOSTNAME: 3, ZONE: 5}
 _SPREAD_BY_DEFAULT = ("ReplicaSet", "ReplicationController", "StatefulSet")
 _TEMPLATE_HASHES = ("pod-template-hash", "rollouts-pod-template-hash")  # A ReplicaSet's selector has them too.
 _NOT_SHARED = ("controller-revision-hash", "statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index")

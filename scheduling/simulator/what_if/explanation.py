@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from scheduling.kinds.common.quantities import minus
+from scheduling.kinds.node import ZONE
 from scheduling.rules.selectors import tolerated
 from scheduling.rules.text import first_few, join_and, pluralize
 from scheduling.rules.usage import ClusterUsage
@@ -15,7 +16,6 @@ from scheduling.simulator.diagnosis import diagnose
 from scheduling.simulator.gangs import shortage_sentence
 from scheduling.simulator.podset import PodSet, workload_name
 from scheduling.simulator.results import Cause, Diagnosis, Preempted
-from scheduling.simulator.scale_up.new_nodes import ZONE
 from scheduling.simulator.state.cluster import ClusterState
 from scheduling.simulator.what_if.results import Blocker, NodeChange, Unplaced
 from scheduling.simulator.what_if.scenario import Scenario

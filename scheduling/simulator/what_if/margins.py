@@ -12,12 +12,12 @@ from functools import cached_property
 from scheduling.kinds.common.podspec import PodSpec
 from scheduling.kinds.common.quantities import Amounts, total
 from scheduling.kinds.controller import Controller
+from scheduling.kinds.node import HOSTNAME
 from scheduling.kinds.resource_quota import RESOURCE_QUOTAS
 from scheduling.rules.selectors import tolerated
 from scheduling.simulator.admission.base import ByNamespace
 from scheduling.simulator.admission.quota_ledger import QuotaLedger
 from scheduling.simulator.constraints import (
-    HOSTNAME,
     affinity_terms,
     anti_affinity_terms,
     hard_constraints,

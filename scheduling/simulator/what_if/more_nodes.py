@@ -11,10 +11,11 @@ from math import ceil
 from msgspec.structs import replace
 
 from scheduling.kinds.common.quantities import total
+from scheduling.kinds.node import ZONE
 from scheduling.rules.usage_fields import pool_of
 from scheduling.simulator.cycle import SchedulingCycle
 from scheduling.simulator.results import Cause
-from scheduling.simulator.scale_up.new_nodes import ZONE, copies, copy_of, join
+from scheduling.simulator.scale_up.new_nodes import copies, copy_of, join
 from scheduling.simulator.state.cluster import ClusterState
 from scheduling.simulator.state.nodesets import NodeSet, first, union
 from scheduling.simulator.what_if.results import NewNodes, WhatIf

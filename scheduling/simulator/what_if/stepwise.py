@@ -6,18 +6,13 @@ count for spread and use quota, and a budget that waits for such a replacement k
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 
+from scheduling.kinds.node import HOSTNAME
 from scheduling.kinds.pod import Pod
 from scheduling.kinds.resource_quota import RESOURCE_QUOTAS
 from scheduling.rules.checkpoints import checkpoint
 from scheduling.rules.selectors import Selector, flattened, tolerated
 from scheduling.simulator.admission.base import ByNamespace
-from scheduling.simulator.constraints import (
-    HOSTNAME,
-    affinity_terms,
-    anti_affinity_terms,
-    hard_constraints,
-    spread_selector,
-)
+from scheduling.simulator.constraints import affinity_terms, anti_affinity_terms, hard_constraints, spread_selector
 from scheduling.simulator.state.budgets import Budgets
 from scheduling.simulator.state.cluster import ClusterState
 from scheduling.simulator.what_if.successors import Successor
