@@ -97,7 +97,7 @@ class Controller(Cached, frozen=True, kw_only=True):
     updated: int = 0  # How many of a DaemonSet's pods have its newest template.
     surge: int = 0  # How many new pods a DaemonSet's rollout wants beside old ones. It may have them already.
     succeeded: int = 0  # Of a Job.
-    ending: str = ""  # "completed" or "failed", for a Job that starts no more pods.
+    ending: str = ""  # "completed" or "failed", for a Job that starts no more pods, or a Pod that has finished.
 
     @property
     def stuck(self) -> bool:

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from scheduling.installed import WATCHED_KINDS, detected
+from scheduling.kinds.argo_rollout import ARGO_ROLLOUTS
 from scheduling.kinds.common.kind import Kind
 from scheduling.kinds.common.meta import Identified
 from scheduling.kinds.common.podspec import Named, Shape
@@ -120,7 +121,7 @@ async def api_groups(client: Client) -> tuple[Group, ...]:
 
 async def discover(client: Client) -> Discovery:
     groups = await api_groups(client)
-    served = await served_versions(client, groups, WATCHED_KINDS)
+    served = await served_versions(client, groups, (*WATCHED_KINDS, ARGO_ROLLOUTS))
     return Discovery(await cluster_uid(client), frozenset(group.name for group in groups), served, complete=True)
 
 

@@ -12,7 +12,8 @@ import msgspec
 
 from scheduling.installed import MEMBER_KINDS
 from scheduling.kinds.common.kind import Kind
-from scheduling.kinds.common.meta import Identified
+from scheduling.kinds.common.meta import Identified, Identity
+from scheduling.kinds.finished_pod import finished_pod
 from scheduling.kinds.node import NODES
 from scheduling.kinds.pod import PODS
 from scheduling.kube import listing, loop, resources
@@ -170,7 +171,7 @@ class Reflector:
         applied: list[_Change] = []
 
         def take(raw: msgspec.Raw) -> None:
-            identity, item = self.kind.read(raw)
+            identity, item = self._read(raw)
             key = identity.key
             listed[key] = self.store.shared(key, item)
 
@@ -193,6 +194,10 @@ class Reflector:
         self._relist_at = time.monotonic() + RELIST_SECONDS * random.uniform(0.75, 1.25)
         self._mark_fresh()
         self._listed = True
+
+    def _read(self, raw: msgspec.Raw) -> tuple[Identity, Any]:
+        identity, item = self.kind.read(raw)
+        return identity, finished_pod(identity, raw) if item is None and self.kind is PODS else item
 
     async def _watch_during_list(self, applied: list[_Change]) -> None:
         """Keep watching while pods are listed again, which can outlast their freshness."""
@@ -262,7 +267,7 @@ class Reflector:
         if event.type == "BOOKMARK":
             change = _Change(parsed(event.object, Identified).metadata.resource_version)
         else:
-            identity, item = self.kind.read(event.object)
+            identity, item = self._read(event.object)
             change = _Change(identity.resource_version, identity.key, None if event.type == "DELETED" else item)
             self.store.apply(change.key, change.item)
         self._mark_fresh()

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from scheduling.kinds.common.meta import Unreadable
+from scheduling.kinds.finished_pod import FinishedPod
 from scheduling.kinds.pod import as_counted_by, decoded_as_not_ready
 
 
@@ -14,8 +15,10 @@ from scheduling.kinds.pod import as_counted_by, decoded_as_not_ready
 class Contents:
     objects: dict[str, Any]
     unreadable: tuple[Unreadable, ...]
+    finished: dict[str, FinishedPod]
 
 
+_SET_ASIDE = (Unreadable, FinishedPod)  # They exist, but are not among the objects.
 _PROPERTIES = ("stuck", "uses_devices")  # Of cached objects. Other kinds are read only while some object has one.
 
 
@@ -25,7 +28,7 @@ class Store:
         self.changes_dropped = 0
         self._lock = threading.Lock()
         self._objects: dict[str, Any] = {}
-        self._unreadable: dict[str, Unreadable] = {}
+        self._aside: dict[str, Unreadable | FinishedPod] = {}
         # For each property, since when each object has had it, on the monotonic clock. The earliest come first.
         self._since: dict[str, dict[str, float]] = {}
         self._contents: Contents | None = None
@@ -49,13 +52,13 @@ class Store:
 
     def replace(self, listed: dict[str, Any]) -> None:
         """Take a whole list. None stands for no object."""
-        unreadable = {key: item for key, item in listed.items() if isinstance(item, Unreadable)}
-        objects = {key: item for key, item in listed.items() if item is not None and key not in unreadable}
+        aside = {key: item for key, item in listed.items() if isinstance(item, _SET_ASIDE)}
+        objects = {key: item for key, item in listed.items() if item is not None and key not in aside}
         not_ready = {key for key, item in objects.items() if decoded_as_not_ready(item)}
         with self._lock:
             self._not_ready = not_ready
-            if (objects, unreadable) != (self._objects, self._unreadable):
-                self._objects, self._unreadable, self._contents = objects, unreadable, None
+            if (objects, aside) != (self._objects, self._aside):
+                self._objects, self._aside, self._contents = objects, aside, None
                 # A list does not say for how long.
                 having = (
                     (name, [key for key, item in objects.items() if getattr(item, name, False)]) for name in _PROPERTIES
@@ -70,7 +73,7 @@ class Store:
                 self._not_ready.add(key)
             else:
                 self._not_ready.discard(key)
-            if item == self._objects.get(key, self._unreadable.get(key)):
+            if item == self._objects.get(key, self._aside.get(key)):
                 self.changes_dropped += 1
                 return
             self._contents = None
@@ -79,11 +82,11 @@ class Store:
                     self._since.setdefault(name, {}).setdefault(key, time.monotonic())
                 elif name in self._since:
                     self._since[name].pop(key, None)
-            self._unreadable.pop(key, None)
-            if item is None or isinstance(item, Unreadable):
+            self._aside.pop(key, None)
+            if item is None or isinstance(item, _SET_ASIDE):
                 self._objects.pop(key, None)
             if item is not None:
-                (self._unreadable if isinstance(item, Unreadable) else self._objects)[key] = item
+                (self._aside if isinstance(item, _SET_ASIDE) else self._objects)[key] = item
 
     def contents(self, minor: int = 0) -> Contents:
         """A copy that no thread changes. It is the same object for as long as nothing that matters has changed.
@@ -93,5 +96,7 @@ class Store:
         with self._lock:
             if self._contents is None or minor != self._minor:
                 objects = self._objects | as_counted_by(minor, self._objects)
-                self._contents, self._minor = Contents(objects, tuple(self._unreadable.values())), minor
+                unreadable = tuple(each for each in self._aside.values() if isinstance(each, Unreadable))
+                finished = {key: each for key, each in self._aside.items() if isinstance(each, FinishedPod)}
+                self._contents, self._minor = Contents(objects, unreadable, finished), minor
             return self._contents

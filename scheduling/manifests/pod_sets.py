@@ -128,4 +128,4 @@ def _with_claims(
 
 def _unknowns(item: ManifestObject) -> Iterator[str]:
     if item.kind == "Rollout":
-        yield f"{item.title} gets pods only where Argo Rollouts is installed, which is not checked."
+        yield f"We do not check that the operator of {item.title} runs, or how it is set up."

@@ -1,9 +1,8 @@
 """Starting and stopping a worker or beat inside this process."""
 
-import resource
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 
 from celery.beat import Service
@@ -18,7 +17,6 @@ from scheduling.tasks.background import refreshing
 from scheduling.tasks.beat import FleetScheduler
 from scheduling.tasks.dispatch import send_poll_later
 
-_OPEN_FILES = 10_240  # Each cluster keeps about ten connections, and the usual limit is 1,024.
 _STOP_SECONDS = 10
 # SQLite has one writer at a time, and no queue for the others: with many, one can wait until "database is locked".
 _SQLITE_THREADS = 2
@@ -26,9 +24,6 @@ _SQLITE_THREADS = 2
 
 @contextmanager
 def worker(name: str, catalog: Catalog) -> Iterator[threading.Thread]:
-    with suppress(ValueError, OSError):
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, _OPEN_FILES if hard < 0 else hard), hard))
     controller = app.WorkController(
         hostname=f"schedwatch@{name}",
         queues=[queue_of(name)],

@@ -75,7 +75,8 @@ def test_pods_allowed_at_once_and_one_by_one(objects, manifests, allowed):
 
 def test_a_fork_is_credited_and_charged_on_its_own():
     ledger, pod_set, state = ledger_for([quota({"cpu": "3"}, {"cpu": "2"}), RUNNING], WEB)
-    fork = state.fork().extension(QuotaLedger)
+    forked = state.fork()
+    fork = forked.extension(QuotaLedger)
 
     fork.credit(state.snapshot.pods["default/old"])
     assert (ledger.allowed(pod_set, 9), fork.allowed(pod_set, 9)) == (1, 3)

@@ -4,8 +4,10 @@ import pytest
 
 from dashboard.demo import manifests as make
 from dashboard.demo.workloads import pod_webhook, workload
+from scheduling.manifests.operators import OPERATORS
 from tests.admission.builders import POLICY_API, admitted, aged, namespace, verdict
 from tests.fit.builders import cpu, deployment
+from tests.manifests.operators import SAMPLES
 from tests.rules.builders import MINUTE, NOW
 
 URL = {"clientConfig": {"url": "https://hook.example/"}}
@@ -83,6 +85,18 @@ VERDICTS = {
 @pytest.mark.parametrize(("objects", "expected"), VERDICTS.values(), ids=list(VERDICTS))
 def test_verdict(objects, expected):
     assert verdict(admitted([namespace(), *objects], deployment())) == expected
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_an_operators_own_webhook_that_is_down_refuses_its_kind(name):
+    manifest = SAMPLES[name][0]
+    kind = OPERATORS[manifest["apiVersion"], manifest["kind"]].watched
+    own = [rules(kind.group, kind.plural)[0] | {"apiVersions": list(kind.versions)}]
+    served = {"served": frozenset({kind.name})}
+
+    assert verdict(admitted([namespace(), hook(rules=own)], manifest, **served)) == "webhook"
+    assert verdict(admitted([namespace(), hook(rules=own), endpoints(True)], manifest, **served)) is True
+    assert verdict(admitted([namespace(), hook(rules=own)], deployment(), **served)) is True
 
 
 def test_a_webhook_that_we_cannot_model_is_named():

@@ -198,8 +198,16 @@ def test_the_order_of_placing_can_leave_it_open():
 
 def test_a_pod_on_a_dead_node_never_ends():
     nodes = [node("a", ready=False), node("b")]
-    assert outcome(ask([nodes, app("web", "a", unready=[0])])) == YES
+    assert outcome(ask([nodes, app("agent", "a", kind="DaemonSet", unready=[0])])) == YES
     assert outcome(ask([nodes, app("db", "a", kind="StatefulSet", unready=[0])])) == (False, "db:1:rollout", "")
+
+
+@pytest.mark.parametrize("surge", [None, 1])
+@pytest.mark.parametrize("fields", [{}, {"deletion_deadline": THEN}, {"owner": None}])
+def test_a_drain_that_would_wait_for_a_dead_node_is_no_yes(fields, surge):
+    answer = ask([node("a", ready=False), node("b"), app("web", "a", unready=[0], fields=fields)], surge=surge)
+    assert answer.survives is None
+    assert "the drain would wait for a to return" in answer.reasons[0]
 
 
 def test_an_ephemeral_volume_is_made_anew():

@@ -59,11 +59,20 @@ def test_only_a_count_of_objects_includes_the_old_pod(resource, expected):
     assert outcome(ask([NODES, app("web", "a")], lose=True, **quota(1, 1, resource))) == expected
 
 
-@pytest.mark.parametrize(("lost", "noted"), [("a b", False), ("a b c", True), ("a b c d", False)])
-def test_a_zone_that_is_mostly_down_evicts_nothing_by_itself(lost, noted):
+@pytest.mark.parametrize(
+    ("lost", "on", "survives"), [("a b", "a", True), ("a b c", "a", None), ("a b c", "d", True), ("a b c d", "a", True)]
+)
+def test_a_zone_that_is_mostly_down_evicts_nothing_by_itself(lost, on, survives):
     nodes = [*(node(name, zone="1") for name in "abcd"), node("e", zone="2")]
-    notes = ask([nodes, app("web", "a")], lost, lose=True).notes
-    assert ["evicts nothing" in each for each in notes] == [True] * noted
+    answer = ask([nodes, app("web", on)], lost, lose=True)
+    assert answer.survives is survives
+    assert ["evicts nothing" in each for each in answer.reasons] == [True] * (survives is None)
+
+
+def test_one_more_lost_node_may_stop_the_evictions():
+    nodes = [*(node(name, zone="1", ready=name in "ab") for name in "abcd"), node("e", zone="2")]
+    by_node, by_zone = standing(usage(nodes, app("web", "a")))
+    assert (by_node.survives, by_node.worst, by_zone.survives) == (None, "a", True)
 
 
 def test_no_node_can_be_added_in_a_lost_zone():

@@ -42,6 +42,12 @@ def test_upgrade(objects, surge, expected, step):
         assert sum(row.after["cpu"] for row in answer.nodes) == sum(row.before["cpu"] for row in answer.nodes)
 
 
+@pytest.mark.parametrize("key", ["karpenter.sh/disrupted", "ToBeDeletedByClusterAutoscaler"])
+def test_a_new_node_does_not_inherit_an_autoscalers_taint(key):
+    nodes = [node("a", taints=[f"{key}=1:NoSchedule"]), node("b")]
+    assert outcome(ask([nodes, app("web", "a b", "3")], "a b", surge=1)) == YES
+
+
 @pytest.mark.parametrize(("owner", "expected"), [("web", YES), ("other", (False, "web:1:resources", ""))])
 def test_a_pending_pod_that_takes_the_room_makes_up_only_for_its_sibling(owner, expected):
     pending = pod("late", app=owner, fields={"owner": Owner(kind="ReplicaSet", name=owner)}, **cpu("3"))

@@ -45,7 +45,7 @@ DEFAULTED = {
 class Update:
     before: dict
     after: dict
-    fits: bool
+    fits: bool | None
     replicas: int
     words: str = ""  # In its reasons or notes.
     quota: dict | None = None
@@ -92,7 +92,7 @@ UPDATES = {
     ),
     "old pods that are pending go first": Update(*bump(changes=SMALL, **HUGE), True, 3),
     "paused": Update(
-        workload(**BIG), workload(image="app:2", spec={"paused": True}, **HUGE), True, 3, "paused", old_pods_count=True
+        workload(**BIG), workload(image="app:2", spec={"paused": True}, **HUGE), None, 3, "paused", old_pods_count=True
     ),
     "another selector": Update(*bump(changes=OTHER_SELECTOR), False, 0, "its selector cannot be changed"),
     "a StatefulSet frees each pod's place first": Update(*bump("StatefulSet", **BIG, **ZONES), True, 3),

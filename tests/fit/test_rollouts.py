@@ -160,7 +160,25 @@ def test_an_old_pod_on_a_dead_node_never_ends(kind, spec, fits):
 def test_a_deployment_that_was_paused_by_hand_stays_so():
     answer = apply_over(NODES, deployed(workload(spec={"paused": True}), "abc"), workload(image="app:2", **HUGE))
 
-    assert "is paused" in answer.notes[0]
+    assert (answer.fits, answer.replicas) == (None, 3)
+    assert "is paused" in answer.reasons[0]
+
+
+@pytest.mark.parametrize(("reason", "fits"), [("ContainerCreating", True), ("ImagePullBackOff", None)])
+def test_pods_that_do_not_start_are_no_yes_unless_they_are_replaced(reason, fits):
+    objects = deployed(workload(), "abc")
+    objects[-1]["status"] = {"phase": "Pending", "containerStatuses": [{"state": {"waiting": {"reason": reason}}}]}
+
+    assert apply_over(NODES, objects, workload()).fits is fits
+    assert apply_over(NODES, objects, workload(image="app:2")).fits is True
+
+
+@pytest.mark.parametrize(("own", "of_job", "fits"), [(False, False, True), (True, False, None), (False, True, None)])
+def test_a_suspended_cron_job_is_no_yes(own, of_job, fits):
+    job = workload("Job")["spec"] | {"suspend": of_job}
+    spec = {"schedule": "@daily", "suspend": own, "jobTemplate": {"spec": job}}
+
+    assert ask(NODES, make.manifest("batch/v1", "CronJob", "nightly", spec=spec)).fits is fits
 
 
 def test_a_new_deployment_that_is_paused_makes_no_pods():

@@ -81,9 +81,16 @@ def flat(objects):
     return [each for part in objects for each in (part if isinstance(part, list) else [part])]
 
 
-def cluster(*objects, **overrides):
+def scheduler_pod(**fields):
+    """It is on a node that the cluster does not list, so that it takes no room."""
+    return make.pod(
+        "scheduler", node="system", namespace="volcano-system", labels={"app": "volcano-scheduler"}, **fields
+    )
+
+
+def cluster(*objects, scheduler=True, **overrides):
     kinds = defaultdict(dict, nodes={}, pods={})
-    for each in flat(objects):
+    for each in flat([*objects, [scheduler_pod()] * scheduler]):
         kind, metadata = _KINDS[each["kind"]], each["metadata"]
         kinds[kind.name]["/".join(filter(None, (metadata.get("namespace"), metadata["name"])))] = read(
             kind, stored(each)

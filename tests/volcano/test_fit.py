@@ -12,7 +12,7 @@ from scheduling.simulator.state.cluster import ClusterState
 from scheduling.simulator.what_if.question import Question
 from tests.fit.builders import HOST, cluster_usage, deployment, node, request, workloads
 from tests.manifests.operators import template, volcano_job
-from tests.volcano.builders import GPU, cluster, gpu_nodes, members, pod_group, queue, running, waiting
+from tests.volcano.builders import GPU, cluster, gpu_nodes, members, pod_group, queue, running, scheduler_pod, waiting
 
 WHOLE_NODE = template(gpus=8)
 
@@ -38,6 +38,19 @@ def test_a_gang_is_all_or_nothing(manifests):
     assert (short.fits, short.replicas, short.workloads[0].placements) == (False, 0, {})
     assert "needs 3 nodes with 8 GPUs; 2 have them." in short.reasons[0]
     assert answer([queue()], *manifests, nodes=3).fits is True
+
+
+SIGNS = {
+    "only the CRDs and a queue": ([], None),
+    "its scheduler's pod": ([scheduler_pod()], True),
+    "a pod that it has placed": (running("other", ["gpu-0"], gpus=0), True),
+    "its scheduler has since stopped": ([scheduler_pod(phase="Pending"), running("other", ["gpu-0"], gpus=0)], None),
+}
+
+
+@pytest.mark.parametrize(("objects", "fits"), SIGNS.values(), ids=list(SIGNS))
+def test_a_yes_needs_a_sign_that_its_scheduler_runs(objects, fits):
+    assert answer([queue(), *objects], gang(), scheduler=False).fits is fits
 
 
 def test_a_gang_runs_from_its_minimum_on():

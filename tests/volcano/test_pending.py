@@ -25,6 +25,7 @@ from tests.volcano.builders import (
     pod_group,
     queue,
     running,
+    scheduler_pod,
     waiting,
 )
 from tests.volcano.test_fit import gang
@@ -143,6 +144,8 @@ def test_from_the_api_server_to_the_pages(rig, plane, client):
     assert NEEDS_THREE in words(client.get(reverse("pending_group", args=[group.pk])))
 
     api.delete(odd)
+    assert fit(usage_of(plane), request(gang(2))).fits is None
+    api.create(scheduler_pod())
     usage = usage_of(plane)
     assert [fit(usage, request(gang(count))).fits for count in (2, 3)] == [True, False]
 

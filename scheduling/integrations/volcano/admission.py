@@ -19,7 +19,7 @@ from scheduling.simulator.admission.base import Admission
 from scheduling.simulator.podset import VOLCANO_SCHEDULER, Gang
 from scheduling.simulator.results import Cause, Diagnosis
 
-_DEFAULTS = "We take it that Volcano's scheduler runs, and has its default plugins."
+_DEFAULTS = "We take it that Volcano's scheduler has its default plugins."
 
 
 def admit(applicants: Sequence[Applicant]) -> None:
@@ -140,6 +140,8 @@ def _let_through(ledger: Ledger, gang: Gang, applicant: Applicant, taken: Amount
 def _mark(admission: Admission, gang: Gang) -> None:
     admission.pod_set = replace(admission.pod_set, gang=replace(gang, modelled=True))
     admission.caveat(_DEFAULTS)
+    if doubt := admission.state.extension(StateLedger).scheduler_doubt:
+        admission.caveat(doubt, voids_yes=True)
 
 
 def _lacks_members(gang: Gang, named: Members | None, applicants: list[Applicant], ours: set[str]) -> Diagnosis | None:

@@ -4,12 +4,26 @@ from collections.abc import Iterable
 
 from scheduling.kinds.common.podspec import Shape
 
-_GROUPS = {
-    **dict.fromkeys(("pods", "persistentvolumeclaims", "replicationcontrollers"), ""),
-    **dict.fromkeys(("deployments", "replicasets", "statefulsets", "daemonsets"), "apps"),
-    **dict.fromkeys(("jobs", "cronjobs"), "batch"),
+# By our name for each resource: its group, version and plural.
+_RESOURCES = {
+    **{
+        plural: (group, version, plural)
+        for group, version, plurals in (
+            ("", "v1", "pods persistentvolumeclaims replicationcontrollers"),
+            ("apps", "v1", "deployments replicasets statefulsets daemonsets"),
+            ("batch", "v1", "jobs cronjobs"),
+            ("argoproj.io", "v1alpha1", "rollouts"),
+            ("jobset.x-k8s.io", "v1alpha2", "jobsets"),
+            ("leaderworkerset.x-k8s.io", "v1", "leaderworkersets"),
+            ("ray.io", "v1", "rayclusters rayjobs rayservices"),
+            ("kubeflow.org", "v1", "pytorchjobs"),
+            ("kubeflow.org", "v2beta1", "mpijobs"),
+        )
+        for plural in plurals.split()
+    },
+    "volcanojobs": ("batch.volcano.sh", "v1alpha1", "jobs"),
 }
-ALL_RESOURCES = tuple(_GROUPS)
+ALL_RESOURCES = tuple(_RESOURCES)
 
 
 class Rule(Shape, frozen=True):
@@ -23,11 +37,12 @@ class Rule(Shape, frozen=True):
     def covers(self, resource: str) -> bool:
         # Applying a workload that exists updates it. Its pods and claims are only ever created.
         operations = {"CREATE", "*"} if resource in ("pods", "persistentvolumeclaims") else {"CREATE", "UPDATE", "*"}
+        group, version, plural = _RESOURCES[resource]
         return bool(
-            {_GROUPS[resource], "*"} & set(self.api_groups)
-            and {"v1", "*"} & set(self.api_versions)
+            {group, "*"} & set(self.api_groups)
+            and {version, "*"} & set(self.api_versions)
             and operations & set(self.operations)
-            and {resource, f"{resource}/*", "*", "*/*"} & set(self.resources)
+            and {plural, f"{plural}/*", "*", "*/*"} & set(self.resources)
             and self.scope != "Cluster"
         )
 

@@ -102,8 +102,12 @@ def _gets_no_pods(item: ManifestObject, spec: Field) -> Iterator[Objection]:
         if item.kind == "Pod":
             raise field.error(cause)
         yield Objection(f"The API server takes {item.title}, but will refuse its pods. {field.error(cause)}")
-    if item.part.reading.suspended if item.part else item.kind == "Job" and item.field["spec"]["suspend"].value:
-        yield Objection(f"{item.title} is suspended, and gets no pods until it is resumed.", suspended=True)
+    own, suspended = item.field["spec"], f"{item.title} is suspended, and gets no pods until it is resumed."
+    job = own["jobTemplate"]["spec"] if item.kind == "CronJob" else own
+    if item.kind == "CronJob" and own["suspend"].value:  # No queue resumes that.
+        yield Objection(suspended)
+    elif item.part.reading.suspended if item.part else item.kind in ("Job", "CronJob") and job["suspend"].value:
+        yield Objection(suspended, suspended=True)
     if item.kind == "StatefulSet" and len(item.name) > _LONGEST_WITH_SUFFIX:
         cause = f"with over {_LONGEST_WITH_SUFFIX} characters in its name, a label of its pods is likely to be too long"
         yield Objection(f"The API server takes {item.title}, but {cause}.")

@@ -18,6 +18,7 @@ from scheduling.simulator.state.nodesets import members
 from scheduling.simulator.what_if.margins import Margins
 from scheduling.simulator.what_if.results import Standing, Unplaced
 from scheduling.simulator.what_if.scenario import Scenario
+from scheduling.simulator.what_if.stalls import stalls
 from scheduling.simulator.what_if.successors import Successors
 from scheduling.simulator.what_if.trial import WORST_ORDER
 from scheduling.simulator.what_if.verdict import Verdict, halt, judge
@@ -102,7 +103,7 @@ def _answer(noun: str, cases: list[_Case], margins: Margins) -> Standing:
 
 def _is_safe(margins: Margins, case: _Case) -> bool:
     checkpoint()
-    return margins.is_safe(case.scenario)
+    return margins.is_safe(case.scenario) and not stalls(case.scenario)
 
 
 def _worst(cases: Sequence[_Case]) -> tuple[_Case, Verdict] | None:

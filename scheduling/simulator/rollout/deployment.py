@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from scheduling.kinds.pod import Pod
 from scheduling.rules.budgets import scaled
 from scheduling.rules.text import first_few
+from scheduling.simulator.caveats import Caveat
 from scheduling.simulator.results import Cause, Diagnosis
 from scheduling.simulator.rollout.base import Rollout, Stop
 from scheduling.simulator.rollout.plan import Plan
@@ -38,7 +39,8 @@ class DeploymentRollout(Rollout):
         if self._paused or (running and running.replicas != self.wanted and self._rolling):
             self._scale()
         if self._old and self._paused:
-            self.notes.append(f"{title} is paused. Its old pods stay, and the new template is not tried.")
+            sentence = f"{title} is paused, so its old pods stay until it is resumed. The new template is not tried."
+            self.caveats[Caveat(sentence, voids_yes=True)] = None
         elif self._old:
             self.notes.append(f"{title} runs here already. Its new pods replace those by {strategy.type}.")
         elif plan.same:

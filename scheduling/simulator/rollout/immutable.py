@@ -26,7 +26,7 @@ def _changed_fields(pod_set: PodSet, running: Running, changed: bool) -> Iterato
     if kind == "Pod" and running.pods:
         yield from _changed_in_pod(pod_set.spec, full_spec(running.pods[0]))
     stored = running.deployment if kind == "Deployment" else controller and controller.revision
-    if stored and pod_set.revision and not pod_set.operated:
+    if stored and pod_set.revision and not pod_set.operated and kind != "Pod":
         compared = zip(IMMUTABLE_FIELDS[kind], stored.immutable, pod_set.revision.immutable, strict=False)
         yield from (name for name, old, new in compared if old != new)
     # A Job that is suspended may still be told where to run.

@@ -152,11 +152,14 @@ def _caveats(state: ClusterState, asked: PodSet, running: Running, current: list
         yield from unread_caveats(state.snapshot, CONTROLLERS[asked.kind], asked.namespace, voids_no=True)
     if asked.kind == "Deployment":
         yield from unread_caveats(state.snapshot, DEPLOYMENTS, asked.namespace, voids_no=True)
-    if asked.kind == "Pod":
+    if asked.kind == "Pod" and running.pods:
         yield Caveat(f"{asked.title} exists. If more than its images has changed, the API server refuses the update.")
     if not asked.per_node and (lost := [pod.name for pod in current if is_stranded(state, pod)]):
         sentence = f"{asked.title} has pods on nodes that are not Ready, which may return or not: {first_few(lost)}."
         yield Caveat(sentence, voids_yes=True)
+    if failing := {pod.name: pod.startup.reason for pod in current if pod.startup and pod.startup.reason}:
+        why, which = first_few(set(failing.values())), first_few(failing)
+        yield Caveat(f"{asked.title} keeps pods that do not start ({why}): {which}.", voids_yes=True)
     refused = next((pod for pod in current if pod.unschedulable and not pod.nominated_node), None)
     if refused and SchedulingCycle(state, pod_set_of(refused)).passing:
         yield Caveat(f"The scheduler refuses {refused.name}, and we cannot tell why.", voids_yes=True)

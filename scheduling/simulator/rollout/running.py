@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from scheduling.kinds.common.snapshot import Snapshot
 from scheduling.kinds.controller import DAEMON_SETS, JOBS, REPLICA_SETS, STATEFUL_SETS, Controller
 from scheduling.kinds.deployment import DEPLOYMENTS, Deployment
+from scheduling.kinds.finished_pod import FINISHED_PODS
 from scheduling.kinds.pod import Pod
 from scheduling.simulator.podset import PodSet, workload_name
 from scheduling.simulator.rollout.operated import pods_of
@@ -57,6 +58,10 @@ def find_running(snapshot: Snapshot, pod_sets: Sequence[PodSet]) -> list[Running
             running.controllers[name] = controller
         elif kind == "Pod" and (pod := snapshot.pods.get(key)) and not pod.deletion_deadline:
             running.pods.append(pod)
+        elif kind == "Pod" and (ended := (snapshot.named(FINISHED_PODS) or {}).get(key)):
+            running.controllers[name] = Controller(
+                kind=kind, namespace=namespace, name=name, missing=0, ending=ended.ending
+            )
     for each in (snapshot.of(REPLICA_SETS) or {}).values():
         if each.owner_name in names and (key_ := (each.namespace, *each.workload)) in found:
             found[key_].controllers[each.name] = each

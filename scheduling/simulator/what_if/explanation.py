@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from scheduling.kinds.common.quantities import minus
-from scheduling.kinds.node import ZONE
 from scheduling.rules.selectors import tolerated
 from scheduling.rules.text import first_few, join_and, pluralize
 from scheduling.rules.usage import ClusterUsage
@@ -100,38 +99,21 @@ def node_changes(cluster_usage: ClusterUsage, scenario: Scenario, trial: Trial) 
 
 
 def notes(scenario: Scenario, trial: Trial) -> Iterator[str]:
-    needed, nodes = scenario.needed, scenario.state.nodes
+    needed = scenario.needed
     if scenario.lose:
         if titles := {each.pod_set.title for each in needed if each.exclusive}:
             yield (
                 "A pod of a StatefulSet, or with a ReadWriteOnce volume, comes back only once its node is deleted or "
                 f"fenced with the out-of-service taint. We take that as done for {first_few(titles)}."
             )
-        if zones := _zones_without_evictions(scenario):
-            yield (
-                "By default Kubernetes evicts nothing while most of a small zone's nodes are down, but not all, as in "
-                f"{first_few(zones)}. We take it that those nodes are deleted or fenced."
-            )
         return
     if trial.not_recreated:
         yield "kubectl evicts pods without a controller only with --force. We take that as given."
-    if dead := {pod.node for pod in scenario.displaced}.intersection(nodes.names(nodes.not_ready & scenario.nodes)):
-        yield f"Pods never end on a node that is not Ready, so kubectl would go on waiting for {first_few(dead)}."
     if scenario.surge is None:
         if titles := {each.old.title for each in needed if tolerated(CORDON, each.pod.spec.tolerations)}:
             yield f"These tolerate a cordon, so their pods may come back to a drained node: {first_few(titles)}."
     elif trial.had_to_wait:
         yield f"{pluralize(len(trial.had_to_wait), 'pod')} would be down until a new node joins."
-
-
-def _zones_without_evictions(scenario: Scenario) -> list[str]:
-    """By the node controller's --unhealthy-zone-threshold and --large-cluster-size-threshold."""
-    nodes, found = scenario.state.nodes, []
-    for zone, its in (nodes.domains(ZONE) | {"the nodes without a zone": nodes.all & ~nodes.labelled(ZONE)}).items():
-        size, down = its.bit_count(), (its & (scenario.nodes | nodes.not_ready)).bit_count()
-        if its & scenario.nodes and 2 < down < size <= 50 and down / size >= 0.55:
-            found.append(zone)
-    return found
 
 
 def summary(scenario: Scenario, verdict: Verdict, blocked_by: Sequence[Blocker], stuck: str) -> str:

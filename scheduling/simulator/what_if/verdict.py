@@ -17,6 +17,7 @@ from scheduling.simulator.scale_up.prospects import Prospect, ScaleUp
 from scheduling.simulator.state.nodesets import members, set_of, union
 from scheduling.simulator.what_if.gangs import broken_gang, doubt_the_choice
 from scheduling.simulator.what_if.scenario import Scenario
+from scheduling.simulator.what_if.stalls import stalls
 from scheduling.simulator.what_if.successors import Successor
 from scheduling.simulator.what_if.trial import BEST_ORDER, WORST_ORDER, Trial
 
@@ -61,7 +62,7 @@ def judge(scenario: Scenario, *, safe: bool = False, screened: Trial | None = No
     fails, opposite = first.fails, None
     if not safe:
         doubt_the_choice(scenario, first)
-    caveats = _caveats(first)
+    caveats = _caveats(first) | dict.fromkeys(stalls(scenario))
     if not (fails and _is_certain_no(scenario, first)):
         for trial in played:
             caveats |= _caveats(trial)

@@ -1,0 +1,76 @@
+"""Manifests that have room, and of which a real API server would start no pod all the same."""
+
+import pytest
+
+from dashboard.demo import crds
+from dashboard.demo import manifests as make
+from dashboard.demo.api import ApiError
+from dashboard.demo.workloads import pod_webhook
+from scheduling.kube.cache import ClusterCache
+from scheduling.rules.usage import compute_usage
+from scheduling.simulator.queries.fit import fit
+from tests.admission.real import context_of, dry_run, usage_of
+from tests.fit.builders import deployment, request
+from tests.support.lab import Lab
+from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.real
+
+ARGO = "argoproj.io/v1alpha1"
+
+
+@pytest.fixture
+def plane(tmp_path):
+    """Of its own, since it gains CRDs and a webhook."""
+    with Lab(tmp_path) as lab:
+        (plane,) = lab.start("own")
+        plane.api.create(make.node("n"))
+        yield plane
+
+
+def test_a_rollout_needs_argo_rollouts_and_its_webhook(plane):
+    rollout = deployment(kind="Rollout") | {"apiVersion": ARGO}
+    rollout["metadata"]["namespace"] = "default"
+    path = f"/apis/{ARGO}/namespaces/default"
+
+    plane.api.create(crds._definition(ARGO, "Application", "Namespaced", {}))  # Argo CD has the same group.
+    eventually(lambda: plane.api.answers(f"{path}/applications"))
+    with pytest.raises(ApiError):
+        plane.api.request("POST", f"{path}/rollouts?dryRun=All", rollout)
+    answer = fit(usage_of(plane), request(rollout))
+    assert answer.fits is False
+    assert f"does not serve Rollout ({ARGO})" in answer.reasons[0]
+
+    plane.api.create(crds._definition(ARGO, "Rollout", "Namespaced", {}))
+    eventually(lambda: fit(usage_of(plane), request(rollout)).fits is True)
+
+    rule = {"apiGroups": ["argoproj.io"], "apiVersions": ["*"], "operations": ["CREATE"], "resources": ["rollouts"]}
+    plane.api.create(pod_webhook("hook", rules=[rule]))
+    eventually(lambda: "failed calling webhook" in dry_run(plane, rollout))
+    answer = fit(usage_of(plane), request(rollout))
+    assert answer.fits is False
+    assert "has no ready endpoint" in answer.reasons[0]
+
+
+def test_a_finished_pod_keeps_its_name_until_it_is_deleted(plane):
+    pod = make.manifest("v1", "Pod", "once", spec={"containers": [make.container()], "restartPolicy": "Never"})
+    stored = plane.api.create(make.pod("once", node="n"))
+    cache = ClusterCache(context_of(plane), poll_seconds=1)
+
+    def watched():
+        return fit(compute_usage(cache.observe().snapshot), request(pod))
+
+    try:
+        eventually(lambda: (snapshot := cache.observe().snapshot) and snapshot.pods)
+        plane.api.set_status(stored, {"phase": "Succeeded"})
+        eventually(lambda: not cache.observe().snapshot.pods)
+        eventually(lambda: watched().fits is False)
+        for answer in (watched(), fit(usage_of(plane), request(pod))):
+            assert (answer.fits, answer.replicas) == (False, 0)
+            assert "It has completed already" in answer.reasons[0]
+        assert fit(usage_of(plane), request(pod, deployment())).fits is True
+
+        plane.api.delete(stored)
+        eventually(lambda: watched().fits is True)
+    finally:
+        cache.close()
