@@ -4,7 +4,7 @@ SEED ?= 1
 CASES ?= 1000
 # Most tests wait for servers, so more of them run at once than there are cores. JOBS=0 runs them in one process.
 JOBS ?= 4
-PARALLEL := --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder
+PARALLEL = --numprocesses $(JOBS) --dist loadfile --no-loadscope-reorder
 NAMES_CLUSTERS := $(findstring --kubeconfig,$(ARGS))$(findstring --context,$(ARGS))
 BIN := .venv/bin
 UV := $(BIN)/uv
@@ -49,8 +49,9 @@ differential: install
 drains: install
 	$(BIN)/python -m tests.differential.what_if run --seed $(SEED) $(ARGS)
 
+quick: JOBS = auto
 quick: install
-	$(BIN)/pytest $(PARALLEL) -m "not real" $(ARGS)
+	$(BIN)/pytest $(PARALLEL) -m "not real and not slow" $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

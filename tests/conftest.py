@@ -1,3 +1,4 @@
+import gc
 import os
 from contextlib import ExitStack
 from pathlib import Path
@@ -14,6 +15,8 @@ from tests.support.planes import clean_plane
 from tests.support.proxy import Proxy
 
 pytest_plugins = ["tests.support.product", "tests.support.rig", "tests.support.services"]
+
+gc.set_threshold(50_000)  # By default, a sixth of the time goes to collecting garbage.
 
 ON_BOTH_DATABASES = ("gate", "polling", "scale/test_ownership.py", "api/test_lists.py", "pages/test_lists.py")
 SERVERS = {"lab", "postgres", "redis", "browser", "live_server"}  # Fixtures. Others, such as `cluster`, use these.

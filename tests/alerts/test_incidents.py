@@ -70,6 +70,7 @@ def two_fail_and_the_first_recovers():
 
 @pytest.mark.parametrize("options", ["", f"?{OWN_KEYS}"], ids=["plain", "with a key of its own"])
 @pytest.mark.parametrize(("url", "key", "action", "opens", "closes"), KEYED.values(), ids=list(KEYED))
+@pytest.mark.slow
 def test_a_recovery_closes_its_own_incident_and_no_other(use, service, options, url, key, action, opens, closes):
     use(url + options)
     two_fail_and_the_first_recovers()

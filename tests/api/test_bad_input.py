@@ -68,6 +68,7 @@ def path_of(api, route):
 
 
 @pytest.mark.parametrize(("method", "route", "body", "field"), BAD, ids=[ascii(case[1::2]) for case in BAD])
+@pytest.mark.slow
 def test_a_bad_field_is_named(admin, east, method, route, body, field):
     before = rows.everything()
     assert admin.refused(method, path_of(admin, route), body) == {field}
@@ -83,6 +84,7 @@ def test_every_missing_field_is_named_at_once(operator):
 
 
 @pytest.mark.parametrize(("method", "route"), WRITES)
+@pytest.mark.slow
 def test_no_hostile_value_in_any_field_is_a_500(admin, east, method, route):
     schema = admin.get("schema/")
     request = schema["paths"][f"/api/v1/{route}"][method.lower()].get("requestBody")

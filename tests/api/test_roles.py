@@ -69,6 +69,7 @@ def test_the_table_of_writes_names_only_real_routes():
 
 
 @pytest.mark.parametrize("role", [None, *Role.values])
+@pytest.mark.slow
 def test_every_url_and_method(east, role):
     admin, api = Api(token_for("admin")), Api(role and token_for(role))
     east.memberships.update(tainted=True)

@@ -18,6 +18,7 @@ CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,re
 PHASES = "examples,coverage,fuzzing"
 
 
+@pytest.mark.slow
 def test_the_schema_is_valid_has_no_warnings_and_needs_no_database(tmp_path):
     call_command("spectacular", "--validate", "--fail-on-warn", "--file", tmp_path / "schema.yml")
 

@@ -41,12 +41,14 @@ def env(tmp_path):
         ("report --context e* --context wset", 2, 'no context matches "wset"'),
     ],
 )
+@pytest.mark.slow
 def test_what_is_typed_gets_an_answer_about_it(env, tmp_path, line, status, words):
     done = schedwatch(*line.split(), env=env, cwd=tmp_path)
     assert (done.returncode, words in (done.stderr if status else done.stdout)) == (status, True), done.stderr
 
 
 @pytest.mark.parametrize("arguments", [["report"], ["report", "--json"], ["check"], ["fit", CHART]])
+@pytest.mark.slow
 def test_a_closed_pipe_ends_it_quietly_and_is_no_verdict(env, arguments):
     reader, writer = os.pipe()
     os.close(reader)
@@ -56,6 +58,7 @@ def test_a_closed_pipe_ends_it_quietly_and_is_no_verdict(env, arguments):
 
 
 @pytest.mark.parametrize("arguments", [["report"], ["report", "--json"], ["check"], ["fit", CHART]])
+@pytest.mark.slow
 def test_a_full_disk_is_named_and_is_no_verdict(env, arguments):
     with Path("/dev/full").open("wb") as full:
         done = subprocess.run([SCHEDWATCH, *arguments], env=env, stdout=full, stderr=subprocess.PIPE, timeout=120)

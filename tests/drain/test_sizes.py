@@ -89,6 +89,7 @@ def random_cluster(chance):
     return objects, " ".join(chance.sample(names, chance.randint(1, 3)))
 
 
+@pytest.mark.slow
 def test_with_room_to_spare_no_yes_comes_from_evicting_pods_at_once():
     seen = Counter()
     for seed in range(30):

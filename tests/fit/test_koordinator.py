@@ -23,6 +23,7 @@ def lacking(workload, available):
 
 
 @pytest.mark.parametrize("seed", range(50))
+@pytest.mark.slow
 def test_sets_agree_with_each_nodes_own_figures(seed):
     rng = random.Random(seed)
     nodes = [node(f"n{number}", cpu=str(rng.randint(2, 8))) for number in range(6)]

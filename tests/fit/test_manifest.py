@@ -341,6 +341,7 @@ def with_junk(path, junk):
 
 
 @pytest.mark.parametrize("junk", JUNK, ids=repr)
+@pytest.mark.slow
 def test_any_value_anywhere_gives_an_answer_or_an_error_with_a_place(junk):
     assert read_request(RICH.encode())
     for path in list(places(json.loads(RICH)))[1:]:

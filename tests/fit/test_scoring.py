@@ -115,6 +115,7 @@ def random_workload(chance, name):
     return deployment(name, chance.randint(1, 6), labels={"app": name}, **spec)
 
 
+@pytest.mark.slow
 def test_where_the_choice_is_said_not_to_matter_any_choice_gives_the_same_count():
     proven = differing = 0
     for seed in range(150):

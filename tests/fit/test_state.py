@@ -137,6 +137,7 @@ class RandomChanges(RandomCluster):
 
 
 @pytest.mark.parametrize("seed", range(25))
+@pytest.mark.slow
 def test_any_sequence_of_changes_equals_a_state_built_from_scratch(seed):
     scene = RandomChanges(seed)
     for step in range(30):

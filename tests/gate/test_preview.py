@@ -236,6 +236,7 @@ SKIPS = {
 
 
 @pytest.mark.parametrize("compare", SKIPS)
+@pytest.mark.slow
 def test_the_preview_equals_the_gates_outcome(compare):
     seen = Counter()
     for seed in range(150):

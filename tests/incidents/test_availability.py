@@ -22,6 +22,7 @@ def between(start, end):
     return found.open_seconds, found.closed_seconds, found.unseen_seconds
 
 
+@pytest.mark.slow
 def test_any_window_adds_up_to_what_the_gate_answered(watch):
     set_policy(taint_after_seconds=30, untaint_after_seconds=30)
     chance, answers = random.Random(1), []

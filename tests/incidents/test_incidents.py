@@ -71,6 +71,7 @@ STORIES = {
 
 
 @pytest.mark.parametrize(("steps", "expected"), STORIES.values(), ids=list(STORIES))
+@pytest.mark.slow
 def test_stories(watch, steps, expected):
     for found, number in steps:
         watch.stop(number) if found is OFF else watch.poll(found, number)

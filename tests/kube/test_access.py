@@ -264,6 +264,7 @@ def test_a_web_page_is_not_taken_for_a_cluster(bench):
     assert access == Access(reachable=False, problem=problem)
 
 
+@pytest.mark.slow
 def test_without_a_context_the_command_says_what_to_do(tmp_path):
     path = write(tmp_path / "config", config())
     cases = {

@@ -112,6 +112,7 @@ def test_the_timeout_bounds_a_server_that_trickles(bench, start):
         get(bench.answering(trickle), timeout=0.2)
 
 
+@pytest.mark.slow
 def test_a_stream_outlives_its_timeout_until_it_falls_silent(bench):
     def talk(sock):
         sock.sendall(CHUNKED)

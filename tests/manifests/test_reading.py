@@ -43,6 +43,7 @@ def test_objects_that_make_no_pods_count_toward_no_limit(other):
 
 
 @pytest.mark.parametrize("name", list(costly(1_000)))
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_size(name, monkeypatch):
     for module in ("parsing", "contents"):
         monkeypatch.setattr(f"scheduling.manifests.{module}.MAX_VALUES", 1_000)

@@ -16,6 +16,7 @@ from tests.pages.site import LISTS, addresses
 HOSTILE = "\"'><marquee onx=1>{{7*7}}&"
 
 
+@pytest.mark.slow
 def test_text_from_clusters_and_people_stays_text_on_every_page(admin):
     cluster = seed.fleet(text=HOSTILE)
     hold = seed.override(cluster, "untaint", text=HOSTILE)

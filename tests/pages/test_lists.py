@@ -43,6 +43,7 @@ def count_queries(client, url):
     return len(queries)
 
 
+@pytest.mark.slow
 def test_query_counts_are_pinned_and_do_not_grow_with_rows(admin):
     def counts(cluster):
         urls = addresses(cluster)
@@ -56,6 +57,7 @@ def test_query_counts_are_pinned_and_do_not_grow_with_rows(admin):
 
 
 @pytest.mark.parametrize("name", LISTS)
+@pytest.mark.slow
 def test_every_list_sorts_searches_and_exports(viewer, name):
     url = reverse(name)
     assert 'class="empty"' in viewer.get(url).text

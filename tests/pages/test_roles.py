@@ -48,6 +48,7 @@ def test_anonymous_visitors_are_sent_to_sign_in(client, urls):
 
 
 @pytest.mark.parametrize("role", ROLES)
+@pytest.mark.slow
 def test_each_role_reads_what_it_may(client_for, urls, role):
     client = client_for(role)
     got = {name: client.get(url).status_code for name, url in urls.items()}
@@ -68,6 +69,7 @@ def test_only_the_named_roles_change_anything(client_for, urls, role):
 
 
 @pytest.mark.parametrize("role", ROLES)
+@pytest.mark.slow
 def test_pages_offer_exactly_the_buttons_that_the_role_may_use(client_for, urls, role):
     client, offered = client_for(role), set()
     for paused in (False, True):

@@ -153,6 +153,7 @@ def test_leaving_a_group_that_allows_no_deletes_starts_none():
 
 
 @pytest.mark.parametrize("seed_number", range(3))
+@pytest.mark.slow
 def test_a_mode_rises_only_where_the_diff_said_so_or_an_admin_set_it(seed_number):
     pick, names, envs = random.Random(seed_number), ("a", "b", "c"), ("prod", "test", "dev")
     clusters = {name: member(name) for name in names}

@@ -6,6 +6,7 @@ from django.db import connection
 pytestmark = [pytest.mark.both_databases, pytest.mark.django_db(transaction=True)]
 
 
+@pytest.mark.slow
 def test_migrations_go_down_and_up_and_give_each_model_its_columns():
     models = [model for label in ("scheduling", "accounts") for model in apps.get_app_config(label).get_models()]
     try:

@@ -119,6 +119,7 @@ FULL = {
 
 
 @pytest.mark.parametrize(("users", "status", "message"), FULL.values(), ids=list(FULL))
+@pytest.mark.slow
 def test_every_way_in_is_refused_at_a_limit(fleet, api, signed_in, occupy, users, status, message):
     rows.fill(*fleet.clusters[:2])
     group = PendingGroup.objects.first().pk
@@ -155,6 +156,7 @@ def test_the_page_gives_every_verdict_but_bounds_the_details(fleet, signed_in, m
 
 
 @pytest.mark.parametrize("users", [users for users, _, _ in FULL.values()], ids=list(FULL))
+@pytest.mark.slow
 def test_refusals_use_up_neither_the_address_nor_the_log(fleet, api, occupy, settings, time_machine, caplog, users):
     time_machine.move_to(timezone.now(), tick=False)
     cache.clear()

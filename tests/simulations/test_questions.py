@@ -22,6 +22,7 @@ def ask(api, manifest=WEB, status=200, **options):
     return api.send("POST", "fit/", {"manifest": manifest, **options}, status)
 
 
+@pytest.mark.slow
 def test_the_workers_get_the_workloads_and_not_the_chart(fleet, api):
     answer = ask(api, chart(8_000_000).decode(), namespace="team", on_top=True, clusters=["a"], all=True)
 
@@ -30,6 +31,7 @@ def test_the_workers_get_the_workloads_and_not_the_chart(fleet, api):
     assert json.loads(fleet.sent[0])["request"]["on_top"] is True
 
 
+@pytest.mark.slow
 def test_sixteen_mebibytes_are_taken_and_no_more(fleet, api, signed_in):
     largest = (WEB + "#\n" * (8 * MIB))[: 16 * MIB]
 
