@@ -20,6 +20,7 @@ $(UV):
 .venv/installed: pyproject.toml requirements.lock | $(UV)
 	$(UV) pip install --quiet --python $(BIN)/python --compile-bytecode --constraint requirements.lock \
 		--editable '.[demo]' --group dev
+	$(BIN)/python -m compileall -q dashboard scheduling
 	touch $@
 
 run: install
