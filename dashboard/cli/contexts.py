@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from dashboard.cli import UsageError
 from scheduling.kube.config.kubeconfig import Catalog, Context, Listing
+from scheduling.rules.text import first_few
 
 HOW_TO_CONNECT = (
     "Pass --kubeconfig PATH, set KUBECONFIG or create ~/.kube/config: each context is a cluster.\n"
@@ -59,6 +60,8 @@ def _opened(args: argparse.Namespace, patterns: list[str]) -> tuple[Catalog, Lis
     problems = [printable(problem) for problem in listing.problems]
     if not listing.contexts:
         advice = [] if args.kubeconfig or patterns else [HOW_TO_CONNECT]
+        if patterns and (others := Catalog(args.kubeconfig).read().contexts):
+            advice = [printable(f"Choose from {first_few(others, 10)}.")]
         raise UsageError("\n".join((problems or ["found no cluster"]) + advice))
     for problem in problems:
         print(f"schedwatch: {problem}", file=sys.stderr)

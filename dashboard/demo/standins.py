@@ -10,7 +10,10 @@ from dashboard.demo.plane import ControlPlane
 from dashboard.demo.scenes import Scene
 
 MANUAL_STORAGE = "manual"  # A storage class that the provisioner leaves to others.
-_CONTROLLERS = ("statefulset", "deployment", "replicaset", "daemonset", "job", "disruption", "resourceclaim-controller")
+_CONTROLLERS = (
+    *("statefulset", "deployment", "replicaset", "daemonset", "job", "disruption", "resourceclaim-controller"),
+    "serviceaccount-token",  # So that the steps for a least-rights kubeconfig can be tried on the demo.
+)
 
 
 def start_components(plane: ControlPlane) -> None:

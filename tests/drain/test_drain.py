@@ -294,6 +294,7 @@ def test_scale_up_leaves_a_shortage_open_but_not_a_budget():
     [
         (f"{ZONE}=3", f"the label {ZONE} has the values '1' and '2'"),
         ("pool=x", "no node has the label pool"),
+        ("zone=1", f"no node has the label zone. Nodes do have {ZONE}."),
         ("a,x=", f"To choose that node, write {HOST}=a"),
         (f"{ZONE}=1,{HOST}=b", "none has them all"),
         ("a==b c", "does not parse: expected ','"),

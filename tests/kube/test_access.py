@@ -271,7 +271,7 @@ def test_without_a_context_the_command_says_what_to_do(tmp_path):
         (): "schedwatch up --demo",
         ("--kubeconfig", tmp_path / "absent"): f"{tmp_path / 'absent'}: no such file",
         ("--kubeconfig", ""): "--kubeconfig is empty",
-        ("--kubeconfig", path, "--context", "west"): 'no context matches "west"',
+        ("--kubeconfig", path, "--context", "west"): 'no context matches "west"\nChoose from east.',
     }
     for args, message in cases.items():
         done = schedwatch("check", *args)

@@ -86,9 +86,15 @@ def _no_match(state: ClusterState, question: Question) -> str:
         if not nodes.meeting(each):
             if values := nodes.domains(each.key):
                 return f"{lead}: the label {each.key} has the values {first_few(map(repr, values), 5)}."
-            hint = f" To choose that node, write {HOSTNAME}={each.key}." if nodes.named(each.key) else ""
-            return f"{lead}: no node has the label {each.key}.{hint}"
+            return f"{lead}: no node has the label {each.key}.{_hint(state, each.key)}"
     return f"{lead}: each part matches some node, but none has them all."
+
+
+def _hint(state: ClusterState, key: str) -> str:
+    if state.nodes.named(key):
+        return f" To choose that node, write {HOSTNAME}={key}."
+    similar = {each for node in state.snapshot.nodes.values() for each in node.labels if key.lower() in each.lower()}
+    return f" Nodes do have {first_few(similar)}." if similar else ""
 
 
 def _unread(scenario: Scenario) -> list[str]:
