@@ -132,7 +132,9 @@ class FullPlane(ControlPlane):
             if self.step() or seen != self.stand_ins.changes:
                 seen, since = self.stand_ins.changes, time.monotonic()
             elif time.monotonic() - since > _PATIENCE_SECONDS and self._scheduler_idle():
-                return
+                if not self.stand_ins.end_job_backoffs():
+                    return
+                since = time.monotonic()
             time.sleep(0.2)
 
     def settle(self):

@@ -84,6 +84,14 @@ class StandIns:
             list(pool.map(lambda pair: do(*pair), due))
         return bool(due)
 
+    def end_job_backoffs(self):
+        """A Job replaces a lost pod after 10 s or more. This skips the wait, and says whether there was one."""
+        ended = [pod for pod in self._pods.values() if pod["status"]["phase"] == "Failed"]
+        due = [pod for pod in ended if pod["metadata"].get("finalizers") and self._first_time(self._backdate, pod)]
+        for pod in due:
+            self._backdate(pod)
+        return bool(due)
+
     def unbound(self):
         """How many pods kube-scheduler has to try."""
         specs = (pod["spec"] for pod in self._pods.values() if "deletionTimestamp" not in pod["metadata"])
@@ -128,7 +136,15 @@ class StandIns:
         self._api.set_status(pod, m.pod_status() | {"startTime": m.timestamp()} | (unready() if crashes else {}))
 
     def _stop(self, pod, nodes):
+        if pod["metadata"].get("finalizers"):  # It outlives the delete, and would keep its room unless it has ended.
+            self._api.set_status(pod, {"phase": "Failed"})
         self._api.delete(pod)
+
+    def _backdate(self, pod):
+        ended = {"terminated": {"exitCode": 143, "finishedAt": "2020-01-01T00:00:00Z"}}
+        statuses = [{"name": each["name"], "state": ended} for each in pod["spec"]["containers"]]
+        with suppress(NotFound):
+            self._api.set_status(pod, {"containerStatuses": statuses})
 
     def _provision(self, claim, nodes):
         metadata, spec = claim["metadata"], claim["spec"]
