@@ -53,6 +53,7 @@ class _Spec(RevisionSchema, frozen=True):
     ordinals: _Ordinals = _Ordinals()
     backoff_limit: int = 6
     backoff_limit_per_index: int | None = None
+    pod_replacement_policy: str = ""
     pod_failure_policy: _FailurePolicy = _FailurePolicy()
 
 
@@ -97,6 +98,8 @@ class Controller(Cached, frozen=True, kw_only=True):
     updated: int = 0  # How many of a DaemonSet's pods have its newest template.
     surge: int = 0  # How many new pods a DaemonSet's rollout wants beside old ones. It may have them already.
     succeeded: int = 0  # Of a Job.
+    suspended: bool = False  # Of a Job.
+    replaces_only_failed: bool = False  # A Job that makes no pod in place of one that is still terminating.
     ending: str = ""  # "completed" or "failed", for a Job that starts no more pods, or a Pod that has finished.
 
     @property
@@ -164,8 +167,17 @@ def _decode_job(item: ControllerSchema) -> Controller | None:
     spec, status = item.spec, item.status
     ending = next((word for name, word in _JOB_ENDINGS.items() if status.condition(name).status == "True"), "")
     wanted = 0 if spec.suspend or ending else active_pods(spec.parallelism, spec.completions, status.succeeded)
-    retries = _retries(spec, status)
-    return _controller("Job", item, wanted, status.active, succeeded=status.succeeded, ending=ending, retries=retries)
+    return _controller(
+        "Job",
+        item,
+        wanted,
+        status.active,
+        succeeded=status.succeeded,
+        ending=ending,
+        retries=_retries(spec, status),
+        suspended=spec.suspend,
+        replaces_only_failed=spec.pod_replacement_policy == "Failed" or bool(spec.pod_failure_policy.rules),
+    )
 
 
 def _retries(spec: _Spec, status: _Status) -> int | None:

@@ -21,6 +21,7 @@ class Deployment(Cached, frozen=True, kw_only=True):
     name: str
     replicas: int = 1
     paused: bool = False
+    deleting: bool = False
     immutable: tuple[int, ...] = ()  # As in a `Revision`.
 
 
@@ -30,6 +31,7 @@ def _decode(item: DeploymentSchema) -> Deployment:
         name=item.metadata.name,
         replicas=item.spec.replicas,
         paused=item.spec.paused,
+        deleting=item.metadata.deletion_timestamp is not None,
         immutable=immutable_digests("Deployment", item.spec),
     )
 

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from scheduling.installed import MEMBER_KINDS, WATCHED_KINDS, detected
 from scheduling.kinds.common.kind import Kind
 from scheduling.kinds.common.snapshot import Snapshot
-from scheduling.kinds.finished_pod import FINISHED_PODS
+from scheduling.kinds.inactive import inactive_name
 from scheduling.kinds.member import Member
 from scheduling.kinds.node import NODES
 from scheduling.kinds.pod import PODS
@@ -83,7 +83,7 @@ def assemble(probe: ProbeResult, reflectors: Mapping[str, Reflector]) -> Observa
     unreadable = tuple(each for contents in fresh.values() for each in contents.unreadable)
     forbidden = frozenset(name for name, reflector in reflectors.items() if reflector.forbidden)
     awaited = frozenset(name for name, held in objects.items() if held is None and name not in problems)
-    objects[FINISHED_PODS] = fresh[PODS.name].finished
+    objects |= {inactive_name(name): contents.inactive for name, contents in fresh.items() if contents.inactive}
     snapshot = Snapshot(
         unreadable=unreadable,
         forbidden=forbidden,

@@ -13,7 +13,7 @@ import msgspec
 from scheduling.installed import MEMBER_KINDS
 from scheduling.kinds.common.kind import Kind
 from scheduling.kinds.common.meta import Identified, Identity
-from scheduling.kinds.finished_pod import finished_pod
+from scheduling.kinds.inactive import as_inactive
 from scheduling.kinds.node import NODES
 from scheduling.kinds.pod import PODS
 from scheduling.kube import listing, loop, resources
@@ -197,7 +197,7 @@ class Reflector:
 
     def _read(self, raw: msgspec.Raw) -> tuple[Identity, Any]:
         identity, item = self.kind.read(raw)
-        return identity, finished_pod(identity, raw) if item is None and self.kind is PODS else item
+        return identity, as_inactive(self.kind, identity, raw) if item is None else item
 
     async def _watch_during_list(self, applied: list[_Change]) -> None:
         """Keep watching while pods are listed again, which can outlast their freshness."""

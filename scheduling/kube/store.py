@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from scheduling.kinds.common.meta import Unreadable
-from scheduling.kinds.finished_pod import FinishedPod
+from scheduling.kinds.inactive import Inactive
 from scheduling.kinds.pod import as_counted_by, decoded_as_not_ready
 
 
@@ -15,10 +15,10 @@ from scheduling.kinds.pod import as_counted_by, decoded_as_not_ready
 class Contents:
     objects: dict[str, Any]
     unreadable: tuple[Unreadable, ...]
-    finished: dict[str, FinishedPod]
+    inactive: dict[str, Inactive]
 
 
-_SET_ASIDE = (Unreadable, FinishedPod)  # They exist, but are not among the objects.
+_SET_ASIDE = (Unreadable, Inactive)  # They exist, but are not among the objects.
 _PROPERTIES = ("stuck", "uses_devices")  # Of cached objects. Other kinds are read only while some object has one.
 
 
@@ -28,7 +28,7 @@ class Store:
         self.changes_dropped = 0
         self._lock = threading.Lock()
         self._objects: dict[str, Any] = {}
-        self._aside: dict[str, Unreadable | FinishedPod] = {}
+        self._aside: dict[str, Unreadable | Inactive] = {}
         # For each property, since when each object has had it, on the monotonic clock. The earliest come first.
         self._since: dict[str, dict[str, float]] = {}
         self._contents: Contents | None = None
@@ -97,6 +97,6 @@ class Store:
             if self._contents is None or minor != self._minor:
                 objects = self._objects | as_counted_by(minor, self._objects)
                 unreadable = tuple(each for each in self._aside.values() if isinstance(each, Unreadable))
-                finished = {key: each for key, each in self._aside.items() if isinstance(each, FinishedPod)}
-                self._contents, self._minor = Contents(objects, unreadable, finished), minor
+                inactive = {key: each for key, each in self._aside.items() if isinstance(each, Inactive)}
+                self._contents, self._minor = Contents(objects, unreadable, inactive), minor
             return self._contents

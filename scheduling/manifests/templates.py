@@ -42,6 +42,7 @@ def read_template(item: ManifestObject, template: Field) -> Template:
         violations=violations(secured, replaced),
         secured_pod=replace(secured.spec, volumes=()),
         states_priority=bool(template["spec"]["priority"]),
+        states_suspend=item.field["spec"]["suspend"].value is not None,
         workload_labels=item.field["metadata"]["labels"].read(Labels, {}),
         job_labels=job["labels"].read(Labels, {}) if item.kind == "CronJob" else {},
         queue_annotations=tuple(key for key in map(str, keys) if key.startswith(f"{QUEUE_GROUP}/")),

@@ -34,6 +34,7 @@ class Template(Struct, frozen=True, kw_only=True, omit_defaults=True):
     violations: tuple[Violation, ...] = ()
     secured_pod: SecuredPod | None = None  # Without its volumes. Injected containers are judged as a part of it.
     states_priority: bool = False  # Even 0 must then equal its class's.
+    states_suspend: bool = False  # Otherwise applying a Job leaves it suspended, or not.
     workload_labels: Labels = {}  # Of the object that holds the template.
     job_labels: Labels = {}  # Of the Jobs that a CronJob makes.
     queue_annotations: tuple[str, ...] = ()  # The keys of those that a queue reads, on the object or its template.

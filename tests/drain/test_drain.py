@@ -1,5 +1,5 @@
 from contextlib import nullcontext
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import msgspec
 import pytest
@@ -26,6 +26,7 @@ from tests.fit.builders import HOST, THEN, ZONE, apart, node, pod, spread, term
 NODES = [node("a", zone="1"), node("b", zone="2"), node("c", zone="2")]
 YES = (True, "", "")
 SECOND = timedelta(seconds=1)
+TERMINATING = {"deletion_deadline": datetime.max.replace(tzinfo=UTC)}
 FILLER = app("filler", "b c", "3")
 
 
@@ -41,9 +42,9 @@ CASES = {
         [app("ds", "a", "2", "DaemonSet"), app("s", "a", "2", "Node"), FILLER],
         YES,
     ),
-    "a terminating pod has its successor": ([app("web", "a", "2", fields={"deletion_deadline": THEN}), FILLER], YES),
+    "a terminating pod has its successor": ([app("web", "a", "2", fields=TERMINATING), FILLER], YES),
     "but not a StatefulSet's": (
-        [app("db", "a", "2", "StatefulSet", fields={"deletion_deadline": THEN}), FILLER],
+        [app("db", "a", "2", "StatefulSet", fields=TERMINATING), FILLER],
         (False, "db:1:resources", ""),
     ),
     "a pod that waits already is not judged": ([app("web", "a"), pod("big", requests={"cpu": "9"})], YES),
@@ -208,6 +209,18 @@ def test_a_drain_that_would_wait_for_a_dead_node_is_no_yes(fields, surge):
     answer = ask([node("a", ready=False), node("b"), app("web", "a", unready=[0], fields=fields)], surge=surge)
     assert answer.survives is None
     assert "the drain would wait for a to return" in answer.reasons[0]
+
+
+@pytest.mark.parametrize(("kind", "survives"), [("ReplicaSet", None), ("StatefulSet", None), ("DaemonSet", True)])
+def test_a_drain_that_would_wait_for_a_stuck_pod_is_no_yes(kind, survives):
+    answer = ask([NODES, app("web", "a", kind=kind, fields={"deletion_deadline": datetime(2020, 1, 1, tzinfo=UTC)})])
+    assert answer.survives is survives
+    assert ["deadline to stop: default/web-0" in each for each in answer.reasons] == [True] * (not survives)
+
+
+def test_more_nodes_do_not_mend_a_drain_that_would_wait():
+    answer = ask([node("a", ready=False), *NODES[1:], FILLER, app("web", "a", "2", unready=[0])])
+    assert (answer.survives, answer.nodes_to_add) == (False, None)
 
 
 def test_an_ephemeral_volume_is_made_anew():

@@ -1,10 +1,14 @@
 import pytest
+from msgspec.structs import replace
 
+from dashboard.demo import manifests as make
+from scheduling.kinds.controller import JOBS
 from scheduling.simulator.queries.standing import standing
 from scheduling.simulator.what_if.scenario import Scenario
 from tests.drain.builders import app, ask, budget, disk, outcome, usage, using
 from tests.drain.test_drain import FILLER, NODES, YES, quota
 from tests.fit.builders import HOST, ZONE, apart, node, pod, spread, term
+from tests.rules.builders import read, stored
 
 UNREACHABLE = {"key": "node.kubernetes.io/unreachable", "operator": "Exists"}
 
@@ -67,6 +71,14 @@ def test_a_zone_that_is_mostly_down_evicts_nothing_by_itself(lost, on, survives)
     answer = ask([nodes, app("web", on)], lost, lose=True)
     assert answer.survives is survives
     assert ["evicts nothing" in each for each in answer.reasons] == [True] * (survives is None)
+
+
+@pytest.mark.parametrize("policy", ["Failed", "TerminatingOrFailed"])
+def test_a_job_that_replaces_only_failed_pods_needs_its_node_fenced(policy):
+    job = make.manifest("batch/v1", "Job", "train", spec={"podReplacementPolicy": policy, "template": {}})
+    pod, _ = app("train", "a", kind="Job")
+    answer = ask([NODES, pod, replace(read(JOBS, stored(job)), namespace="default")], lose=True)
+    assert ["deleted or fenced" in each for each in answer.notes] == [True] * (policy == "Failed")
 
 
 def test_one_more_lost_node_may_stop_the_evictions():

@@ -11,6 +11,7 @@ from scheduling.rules.usage import compute_usage
 from scheduling.simulator.queries.fit import fit
 from tests.admission.real import context_of, dry_run, usage_of
 from tests.fit.builders import deployment, request
+from tests.fit.deployed import workload
 from tests.support.lab import Lab
 from tests.support.waiting import eventually
 
@@ -50,6 +51,21 @@ def test_a_rollout_needs_argo_rollouts_and_its_webhook(plane):
     answer = fit(usage_of(plane), request(rollout))
     assert answer.fits is False
     assert "has no ready endpoint" in answer.reasons[0]
+
+
+def test_a_workload_that_is_being_deleted_starts_nothing(plane):
+    pod = make.manifest("v1", "Pod", "once", spec={"containers": [make.container()]})
+    for manifest in (pod, *map(workload, ("Deployment", "StatefulSet", "DaemonSet", "Job"))):
+        metadata = manifest["metadata"] | {"namespace": "default", "finalizers": ["example.com/slow"]}
+        stored = plane.api.create(manifest | {"metadata": metadata})
+        assert fit(usage_of(plane), request(manifest)).fits is True, manifest["kind"]
+
+        plane.api.delete(stored)
+        usage = usage_of(plane)
+        answer = fit(usage, request(manifest))
+        assert (answer.fits, answer.replicas) == (False, 0), manifest["kind"]
+        assert "It is being deleted" in answer.reasons[0]
+        assert fit(usage, request(manifest, on_top=True)).fits is True
 
 
 def test_a_finished_pod_keeps_its_name_until_it_is_deleted(plane):

@@ -181,6 +181,42 @@ def test_a_suspended_cron_job_is_no_yes(own, of_job, fits):
     assert ask(NODES, make.manifest("batch/v1", "CronJob", "nightly", spec=spec)).fits is fits
 
 
+def test_a_paused_deployment_without_pods_starts_none_of_this_template():
+    paused = workload(spec={"paused": True})
+
+    assert apply_over(NODES, [paused], paused).fits is None
+    assert apply_over(NODES, [workload(replicas=0, spec={"paused": True})], workload(image="app:2")).fits is None
+
+
+@pytest.mark.parametrize(("not_ready", "fits"), [(2, True), (3, None)])
+def test_pods_of_which_none_is_ready_are_no_yes(not_ready, fits):
+    assert apply_over(NODES, deployed(workload(), "abc", not_ready=not_ready), workload()).fits is fits
+
+
+@pytest.mark.parametrize(("spec", "fits"), [({}, None), ({"suspend": False}, True)])
+def test_a_job_that_was_suspended_by_hand_stays_so(spec, fits):
+    assert apply_over(NODES, [workload("Job", spec={"suspend": True})], workload("Job", spec=spec)).fits is fits
+
+
+@pytest.mark.parametrize(
+    ("spec", "fits"),
+    [
+        ({"managedBy": "kubernetes.io/job-controller", "activeDeadlineSeconds": 60}, True),
+        ({"managedBy": "kueue.x-k8s.io/multikueue"}, None),
+        ({"activeDeadlineSeconds": 0}, None),
+    ],
+)
+def test_a_job_for_which_the_job_controller_makes_no_pod(spec, fits):
+    assert apply_over(NODES, [], workload("Job", spec=spec), version="v1.34.0").fits is fits
+
+
+def test_a_workload_goes_with_its_namespace():
+    leaving = make.namespace("default") | {"status": {"phase": "Terminating"}}
+    leaving["metadata"]["deletionTimestamp"] = "2020-01-01T00:00:00Z"
+
+    assert apply_over(NODES, [leaving, *deployed(workload(), "abc")], workload()).fits is False
+
+
 def test_a_new_deployment_that_is_paused_makes_no_pods():
     answer = ask(NODES, workload(spec={"paused": True}))
 

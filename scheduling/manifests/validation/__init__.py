@@ -24,6 +24,7 @@ _API_VERSIONS = {
     **dict.fromkeys(("Job", "CronJob"), "batch/v1"),
     "Rollout": "argoproj.io/v1alpha1",
 }
+_JOB_CONTROLLER = "kubernetes.io/job-controller"
 _LONGEST_WITH_SUFFIX = 52  # A label's value has 63 characters, and the controller adds 11 to the name.
 _NEVER = 10_000  # Beyond any minor version.
 _NAME_FORMS = {
@@ -108,6 +109,11 @@ def _gets_no_pods(item: ManifestObject, spec: Field) -> Iterator[Objection]:
         yield Objection(suspended)
     elif item.part.reading.suspended if item.part else item.kind in ("Job", "CronJob") and job["suspend"].value:
         yield Objection(suspended, suspended=True)
+    if item.kind in ("Job", "CronJob") and not item.part:
+        if (manager := job["managedBy"].read(str, _JOB_CONTROLLER)) != _JOB_CONTROLLER:
+            yield Objection(f"{item.title} is managed by {manager[:63]}, which may run it elsewhere.", voids_no=True)
+        if job["activeDeadlineSeconds"].value == 0:
+            yield Objection(f"{item.title} has activeDeadlineSeconds 0, so it fails at once.")
     if item.kind == "StatefulSet" and len(item.name) > _LONGEST_WITH_SUFFIX:
         cause = f"with over {_LONGEST_WITH_SUFFIX} characters in its name, a label of its pods is likely to be too long"
         yield Objection(f"The API server takes {item.title}, but {cause}.")

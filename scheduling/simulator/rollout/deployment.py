@@ -38,8 +38,8 @@ class DeploymentRollout(Rollout):
             return
         if self._paused or (running and running.replicas != self.wanted and self._rolling):
             self._scale()
-        if self._old and self._paused:
-            sentence = f"{title} is paused, so its old pods stay until it is resumed. The new template is not tried."
+        if self._paused and (self._old or (self.wanted and not plan.same)):
+            sentence = f"{title} is paused, so it does not move to this template until it is resumed."
             self.caveats[Caveat(sentence, voids_yes=True)] = None
         elif self._old:
             self.notes.append(f"{title} runs here already. Its new pods replace those by {strategy.type}.")

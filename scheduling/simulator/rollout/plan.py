@@ -16,7 +16,7 @@ from scheduling.simulator.admission.base import Admission
 from scheduling.simulator.admission.steps import admit
 from scheduling.simulator.caveats import Caveat, unread_caveats
 from scheduling.simulator.cycle import SchedulingCycle
-from scheduling.simulator.podset import PodSet, full_spec, pod_set_of
+from scheduling.simulator.podset import Objection, PodSet, full_spec, pod_set_of
 from scheduling.simulator.results import Cause, Diagnosis
 from scheduling.simulator.rollout.immutable import refused_update
 from scheduling.simulator.rollout.operated import update_caveats
@@ -89,14 +89,23 @@ def _plan(state: ClusterState, asked: PodSet, running: Running, env_changed: boo
     same = _same_template(asked, running, env_changed)
     current = _current_pods(asked, running, same)
     labels = asked.labels | (_revision_labels(current[0]) if current else {})
-    admission = admit(state, replace(asked, replicas=_replicas(asked, running), labels=labels))
+    objections = (*asked.objections, *_stays_suspended(asked, running))
+    admission = admit(state, replace(asked, replicas=_replicas(asked, running), labels=labels, objections=objections))
     refusal = refused_update(asked, running, changed=same is None)
+    if running.deleting:
+        sentence = "It is being deleted, so applying it starts no pod. Apply it again once it is gone."
+        refusal = Diagnosis(cause=Cause.ROLLOUT, sentence=sentence)
     caveats = list(_caveats(state, asked, running, current))
     if asked.operated and asked.operated.watched not in state.snapshot.served:
         refusal = admission.refusal  # Also if it asks for no pod.
     if asked.operated and asked.revision:
         caveats += update_caveats(state.snapshot, asked, running.controller, len(running.pods), changed=same is None)
     return Plan(asked, admission, running, same, current, refusal, caveats)
+
+
+def _stays_suspended(asked: PodSet, running: Running) -> Iterator[Objection]:
+    if running.controller and running.controller.suspended and asked.template and not asked.template.states_suspend:
+        yield Objection(f"{asked.title} is suspended here, and stays so without `suspend: false`.", suspended=True)
 
 
 def _same_template(asked: PodSet, running: Running, env_changed: bool) -> Controller | None:
@@ -160,9 +169,19 @@ def _caveats(state: ClusterState, asked: PodSet, running: Running, current: list
     if failing := {pod.name: pod.startup.reason for pod in current if pod.startup and pod.startup.reason}:
         why, which = first_few(set(failing.values())), first_few(failing)
         yield Caveat(f"{asked.title} keeps pods that do not start ({why}): {which}.", voids_yes=True)
+    elif _never_ready(running, current):
+        yield Caveat(f"{asked.title} keeps its pods, of which none is Ready.", voids_yes=True)
     refused = next((pod for pod in current if pod.unschedulable and not pod.nominated_node), None)
     if refused and SchedulingCycle(state, pod_set_of(refused)).passing:
         yield Caveat(f"The scheduler refuses {refused.name}, and we cannot tell why.", voids_yes=True)
+
+
+def _never_ready(running: Running, current: list[Pod]) -> bool:
+    """Whether all of them have started and none is Ready, as in a crash loop."""
+    owner = current[0].owner if current else None
+    controller = running.controllers.get(owner.name) if owner else None
+    started = all(pod.node and not pod.startup for pod in current)
+    return controller is not None and started and controller.not_ready >= max(len(current), controller.replicas)
 
 
 def is_stranded(state: ClusterState, pod: Pod) -> bool:

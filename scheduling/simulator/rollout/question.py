@@ -1,7 +1,7 @@
 """A manifest's workloads in one cluster: the state that every trial starts from, and what runs of them already."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import mode
 
 from scheduling.kinds.pod import Pod
@@ -75,7 +75,7 @@ class Question:
             state.extension(QuotaLedger).credit(pod)
         pod_sets, running = list(self.pod_sets), list(self.running)
         pod_sets[index] = pod_set
-        running[index] = Running() if recreated else Running(kept, old.terminating, old.controllers, old.deployment)
+        running[index] = Running() if recreated else replace(old, pods=kept)
         return Question(state, pod_sets, running)
 
 

@@ -8,8 +8,9 @@ from msgspec.structs import replace
 from scheduling.kinds.common.snapshot import Snapshot
 from scheduling.kinds.controller import DAEMON_SETS, JOBS, REPLICA_SETS, STATEFUL_SETS, Controller
 from scheduling.kinds.deployment import DEPLOYMENTS, Deployment
-from scheduling.kinds.finished_pod import FINISHED_PODS
-from scheduling.kinds.pod import Pod
+from scheduling.kinds.inactive import DELETING, Inactive, inactive_name
+from scheduling.kinds.namespace import NAMESPACES
+from scheduling.kinds.pod import PODS, Pod
 from scheduling.simulator.podset import PodSet, workload_name
 from scheduling.simulator.rollout.operated import pods_of
 
@@ -28,6 +29,7 @@ class Running:
     terminating: list[Pod] = field(default_factory=list)
     controllers: dict[str, Controller] = field(default_factory=dict)  # A Deployment's ReplicaSets, or else itself.
     deployment: Deployment | None = None
+    deleting: bool = False  # Applying it would only patch an object that is on its way out.
 
     def __bool__(self) -> bool:
         return bool(self.pods or self.terminating or self.controllers or self.deployment)
@@ -58,7 +60,7 @@ def find_running(snapshot: Snapshot, pod_sets: Sequence[PodSet]) -> list[Running
             running.controllers[name] = controller
         elif kind == "Pod" and (pod := snapshot.pods.get(key)) and not pod.deletion_deadline:
             running.pods.append(pod)
-        elif kind == "Pod" and (ended := (snapshot.named(FINISHED_PODS) or {}).get(key)):
+        elif kind == "Pod" and (ended := _inactive(snapshot, PODS.name, key)):
             running.controllers[name] = Controller(
                 kind=kind, namespace=namespace, name=name, missing=0, ending=ended.ending
             )
@@ -72,10 +74,31 @@ def find_running(snapshot: Snapshot, pod_sets: Sequence[PodSet]) -> list[Running
     for pod in [pod for pod in pods if pod.owner and pod.owner.name in names]:
         if (own := found.get((pod.namespace, *workload_name(pod)))) is not None:
             (own.terminating if pod.deletion_deadline else own.pods).append(pod)
-    return [
+    in_order = [
         _of_operated(snapshot, each, pods) or found.pop((each.namespace, each.kind, each.name), Running())
         for each in pod_sets
     ]
+    for pod_set, running in zip(pod_sets, in_order, strict=True):
+        running.deleting = _is_being_deleted(snapshot, pod_set, running)
+    return in_order
+
+
+def _is_being_deleted(snapshot: Snapshot, pod_set: PodSet, running: Running) -> bool:
+    if pod_set.revision is None:
+        return False
+    key, namespace = f"{pod_set.namespace}/{pod_set.name}", (snapshot.of(NAMESPACES) or {}).get(pod_set.namespace)
+    if running and namespace and namespace.terminating:
+        return True
+    if pod_set.kind == "Deployment":
+        return running.deployment is not None and running.deployment.deleting
+    if pod_set.kind == "Pod" and (pod := snapshot.pods.get(key)):
+        return pod.deletion_deadline is not None
+    kind_name = pod_set.operated.watched if pod_set.operated else CONTROLLERS.get(pod_set.kind, PODS).name
+    return _inactive(snapshot, kind_name, key) == DELETING
+
+
+def _inactive(snapshot: Snapshot, kind_name: str, key: str) -> Inactive | None:
+    return (snapshot.named(inactive_name(kind_name)) or {}).get(key)
 
 
 def _of_operated(snapshot: Snapshot, pod_set: PodSet, pods: list[Pod]) -> Running:

@@ -103,8 +103,9 @@ def notes(scenario: Scenario, trial: Trial) -> Iterator[str]:
     if scenario.lose:
         if titles := {each.pod_set.title for each in needed if each.exclusive}:
             yield (
-                "A pod of a StatefulSet, or with a ReadWriteOnce volume, comes back only once its node is deleted or "
-                f"fenced with the out-of-service taint. We take that as done for {first_few(titles)}."
+                "A pod of a StatefulSet, of a Job that replaces only failed pods, or with a ReadWriteOnce volume, "
+                "comes back only once its node is deleted or fenced with the out-of-service taint. "
+                f"We take that as done for {first_few(titles)}."
             )
         return
     if trial.not_recreated:

@@ -1,8 +1,10 @@
 """Where Kubernetes waits for a person or a cloud to act, although the pods would have room. A yes is then null."""
 
 from collections.abc import Iterator
+from datetime import UTC, datetime
 
 from scheduling.kinds.node import ZONE
+from scheduling.rules.findings.stuck_terminating import STUCK_AFTER
 from scheduling.rules.text import first_few
 from scheduling.simulator.caveats import Caveat
 from scheduling.simulator.scale_up.new_nodes import belongs_to_node
@@ -11,19 +13,31 @@ from scheduling.simulator.what_if.scenario import Scenario
 
 
 def stalls(scenario: Scenario) -> list[Caveat]:
-    if scenario.lose:
-        names = first_few(_zones_without_evictions(scenario))
-        sentence = (
+    return [Caveat(each, voids_yes=True) for each in (_of_a_loss if scenario.lose else _of_a_drain)(scenario)]
+
+
+def _of_a_loss(scenario: Scenario) -> Iterator[str]:
+    if zones := first_few(_zones_without_evictions(scenario)):
+        yield (
             "By default Kubernetes evicts nothing while most of a small zone's nodes are down, but not all, as in "
-            f"{names}. Their pods are replaced only once those nodes are deleted or fenced."
+            f"{zones}. Their pods are replaced only once those nodes are deleted or fenced."
         )
-    else:
-        names = first_few(_dead_nodes_with_pods(scenario))
-        sentence = (
-            f"Pods never end on a node that is not Ready, so the drain would wait for {names} to return or be deleted. "
-            "To go on without that, give kubectl --skip-wait-for-delete-timeout."
-        )
-    return [Caveat(sentence, voids_yes=True)] if names else []
+
+
+def _of_a_drain(scenario: Scenario) -> Iterator[str]:
+    skip = "To go on without that, give kubectl --skip-wait-for-delete-timeout."
+    if nodes := first_few(_dead_nodes_with_pods(scenario)):
+        yield f"Pods never end on a node that is not Ready, so the drain would wait for {nodes} to return. {skip}"
+    elif pods := first_few(_stuck_terminating(scenario)):
+        yield f"The drain would wait for pods that are past their deadline to stop: {pods}. {skip}"
+
+
+def _stuck_terminating(scenario: Scenario) -> Iterator[str]:
+    overdue = datetime.now(UTC) - STUCK_AFTER
+    for position in scenario.positions:
+        for pod in scenario.state.pods_on(position):
+            if pod.deletion_deadline and pod.deletion_deadline < overdue and not belongs_to_node(pod):
+                yield f"{pod.namespace}/{pod.name}"
 
 
 def _dead_nodes_with_pods(scenario: Scenario) -> Iterator[str]:

@@ -45,7 +45,7 @@ class Successor:
     controller: Controller | None = None
     refusal: Diagnosis | None = None
     caveats: list[Caveat] = field(default_factory=list)
-    # Its name or a volume can have one user at a time, so it starts only once the old pod is really gone.
+    # It starts only once the old pod is really gone, because of its name, a volume or its Job's policy.
     exclusive: bool = False
     ordinal: int = 0  # In its StatefulSet.
     webhooks: dict[str, list[PodKey]] = field(default_factory=dict)  # Those that must answer, with their Ready pods.
@@ -67,12 +67,12 @@ class Successors:
         self._known: dict[tuple[object, ...], Successor] = {}
 
     def must_move(self, pod: Pod) -> bool:
-        """When its node goes. A terminating pod has been replaced already, unless it is a StatefulSet's."""
+        """When its node goes. A terminating pod has been replaced already, unless its controller waits for its end."""
         if pod.deletion_deadline is None:
             return not belongs_to_node(pod)
         controller = self._controller(pod)
         if controller is None or controller.kind != "StatefulSet":
-            return False
+            return controller is not None and controller.replaces_only_failed and controller.replicas > 0
         return _ordinal(pod) < controller.first_ordinal + controller.replicas
 
     def of(self, pod: Pod) -> Successor:
@@ -93,9 +93,8 @@ class Successors:
         made = Successor(pod=pod, old=old, pod_set=old, controller=self._controller(pod))
         if pod.owner is None:
             return made
-        made.exclusive = pod.owner.kind == "StatefulSet" or any(
-            has_one_user(self._state, key) for key in kept_claims(pod)
-        )
+        waits = pod.owner.kind == "StatefulSet" or (made.controller and made.controller.replaces_only_failed)
+        made.exclusive = bool(waits) or any(has_one_user(self._state, key) for key in kept_claims(pod))
         made.ordinal = _ordinal(pod) if pod.owner.kind == "StatefulSet" else 0
         if kind := _CONTROLLERS.get(pod.owner.kind):
             made.caveats += unread_caveats(self._snapshot, kind, pod.namespace)
