@@ -13,7 +13,7 @@ from scheduling.kinds.event import START_FAILURES
 from scheduling.kinds.image_pull import IMAGE_PULLS
 from scheduling.kinds.member import TAINT_KEY, TAINT_VALUE
 from scheduling.models import PendingGroup
-from scheduling.polling import pending
+from scheduling.polling import stages
 from scheduling.simulator.queries.stages import SLOW_START
 from tests.outages.test_creating import refusal
 from tests.support import kubelet
@@ -239,7 +239,7 @@ def test_a_pod_that_stays_in_container_creating_is_listed_and_counted(rig, other
 
     # Nothing changes in the cluster, so only the time can put it on the list.
     later = timezone.now() + SLOW_START
-    monkeypatch.setattr(pending, "timezone", SimpleNamespace(now=lambda: later))
+    monkeypatch.setattr(stages, "timezone", SimpleNamespace(now=lambda: later))
     await_waiting(worker, ("Pod/silent", "not_started", "unknown", 1))
     assert "no Event that we can read says why" in PendingGroup.objects.get().sentence
 
