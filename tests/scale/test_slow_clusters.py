@@ -16,10 +16,10 @@ from tests.support.waiting import eventually
 MANY = THREADS + 2
 CHECKS_NEVER_TIME_OUT = """
 from scheduling.kube.client import Client
+from scheduling.kube.transport import Session
 request = Client.request
-def patient(self, method, path, **options):
-    return request(self, method, path, **options | ({"timeout": 3600} if "/statefulsets/" in path else {}))
-Client.request = patient
+Client.request = lambda self, method, path, **options: request(self, method, path, **options | {"timeout": 3600})
+Session.timed_out = lambda self, since: None  # On a busy machine, a late probe would end the checks on its connection.
 """
 NO_LIST_OUTSTAYS_ITS_SLOT = """
 from scheduling.kube import reflector
