@@ -15,7 +15,6 @@ from scheduling.simulator.what_if.more_nodes import nodes_to_add
 from scheduling.simulator.what_if.question import Question, QuestionError
 from scheduling.simulator.what_if.results import Named, WhatIf
 from scheduling.simulator.what_if.scenario import Scenario
-from scheduling.simulator.what_if.stalls import stalls
 from scheduling.simulator.what_if.successors import Successors
 from scheduling.simulator.what_if.trial import WORST_ORDER
 from scheduling.simulator.what_if.verdict import Verdict, judge
@@ -55,7 +54,7 @@ def what_if(cluster_usage: ClusterUsage, question: Question) -> WhatIf:
         stuck_step=step,
         stuck_node=node,
     )
-    addition = nodes_to_add(scenario, trial) if verdict.curable and not stalls(scenario) else None
+    addition = nodes_to_add(scenario, trial) if verdict.curable else None
     return addition.added_to(answer, scenario.state) if addition else answer
 
 

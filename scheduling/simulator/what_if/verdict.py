@@ -62,7 +62,8 @@ def judge(scenario: Scenario, *, safe: bool = False, screened: Trial | None = No
     fails, opposite = first.fails, None
     if not safe:
         doubt_the_choice(scenario, first)
-    caveats = _caveats(first) | dict.fromkeys(stalls(scenario))
+    stalled = stalls(scenario)
+    caveats = _caveats(first) | dict.fromkeys(stalled)
     if not (fails and _is_certain_no(scenario, first)):
         for trial in played:
             caveats |= _caveats(trial)
@@ -72,6 +73,7 @@ def judge(scenario: Scenario, *, safe: bool = False, screened: Trial | None = No
     verdict = Verdict(True, opposite if opposite and not fails else first, caveats=caveats, halt=halt(scenario))
     if fails or opposite:
         _judge_failure(scenario, verdict)
+        verdict.curable &= not stalled
     elif voiding := [each.sentence for each in caveats if each.voids_yes]:
         verdict.survives, verdict.reasons = None, voiding
     if opposite:
