@@ -7,6 +7,7 @@ import msgspec
 from django.utils import timezone
 from rest_framework import serializers
 
+from dashboard.api.flat import FlatSerializer
 from dashboard.filters import source_of
 from dashboard.services.limits import DATE_LIMITS, MAX_REASON_LENGTH
 from dashboard.services.time_range import parse_time
@@ -69,7 +70,7 @@ class ReasonSerializer(serializers.Serializer[Any]):
     reason = optional_reason()
 
 
-class ObservedSerializer(serializers.ModelSerializer[Any]):
+class ObservedSerializer(FlatSerializer):
     """A row that a poll found in a cluster."""
 
     cluster = ClusterNameField(read_only=True)

@@ -2,31 +2,38 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from operator import attrgetter
 from typing import Any
 
 from django.utils import timezone
 from rest_framework import serializers
 
+Step = Callable[[Any], Any]
 _AS_THEY_ARE = {serializers.BooleanField, serializers.CharField, serializers.ChoiceField, serializers.IntegerField}
 
 
+def _reader(field: Any) -> Step:
+    """A dotted source may lead through a dictionary or to a default, which only the field knows how to read."""
+    return attrgetter(field.source) if len(field.source_attrs) == 1 else field.get_attribute
+
+
 class FlatSerializer(serializers.ModelSerializer[Any]):
-    """Gives what its base gives, if each field's source is a plain attribute or the whole row."""
+    """Gives what its base gives, if no field's source is a method."""
 
     @cached_property
-    def _steps(self) -> list[tuple[str, str, Callable[[Any], Any] | None]]:
+    def _steps(self) -> list[tuple[str, Step, Step | None]]:
         readable: list[tuple[str, Any]] = [(name, field) for name, field in self.fields.items() if not field.write_only]
         for _, field in readable:
             if isinstance(field, serializers.DateTimeField):
                 field.timezone = timezone.get_current_timezone()  # Or it is looked up for each value.
         return [
-            (name, field.source, None if type(field) in _AS_THEY_ARE else field.to_representation)
+            (name, _reader(field), None if type(field) in _AS_THEY_ARE else field.to_representation)
             for name, field in readable
         ]
 
     def to_representation(self, instance: Any) -> dict[str, Any]:
         shown = {}
-        for name, source, convert in self._steps:
-            value = instance if source == "*" else getattr(instance, source)
+        for name, read, convert in self._steps:
+            value = read(instance)
             shown[name] = convert(value) if convert and value is not None else value
         return shown

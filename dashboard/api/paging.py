@@ -20,7 +20,7 @@ class PageQuery(serializers.Serializer[Any]):
 
 
 class IdPagination(BasePagination):
-    """Oldest first, unless the view sets `newest_first`."""
+    """Oldest first, unless the view sets `newest_first`. With `few_rows` it spares the cost of a subquery."""
 
     next: str | None = None
     stale: list[str] | None = None
@@ -30,9 +30,11 @@ class IdPagination(BasePagination):
         query.is_valid(raise_exception=True)
         limit, cursor = query.validated_data["limit"], query.validated_data.get("cursor")
         order, beyond = ("-pk", "pk__lt") if getattr(view, "newest_first", False) else ("pk", "pk__gt")
-        # The ids first: a database that has to sort all matches then sorts numbers, not whole rows.
-        ids = queryset.filter(**{beyond: cursor} if cursor else {}).order_by(order).values("pk")[: limit + 1]
-        rows = list(queryset.filter(pk__in=ids).order_by(order))
+        page = (queryset.filter(**{beyond: cursor}) if cursor else queryset).order_by(order)[: limit + 1]
+        if not getattr(view, "few_rows", False):
+            # The ids first: a database that has to sort all matches then sorts numbers, not whole rows.
+            page = queryset.filter(pk__in=page.values("pk")).order_by(order)
+        rows = list(page)
         if len(rows) > limit:
             self.next = replace_query_param(request.build_absolute_uri(), "cursor", rows[limit - 1].pk)
         self.stale = stale_clusters(queryset.model, request.query_params, view.policy)

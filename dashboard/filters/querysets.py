@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from django.db.models import Count, F, JSONField, OuterRef, Q, QuerySet, Subquery
+from django.db.models import Case, Count, JSONField, OuterRef, Q, QuerySet, Subquery, When
 from django.db.models.functions import Coalesce
 
 from dashboard.services.fleet import waiting_pods
@@ -24,6 +24,7 @@ from scheduling.models import (
     Reservation,
 )
 from scheduling.models.clusters import ClusterQuerySet
+from scheduling.rules.readiness import State
 
 _NAMED = ("id", "name")
 _DATED = (*_NAMED, "judged_state", "observed_at")
@@ -38,18 +39,24 @@ def _with_cluster(
     return rows.select_related(relation).defer(*(f"{relation}__{name}" for name in others))
 
 
-def clusters() -> ClusterQuerySet:
-    """All clusters with their status: the worst first, and the removed ones last."""
+def clusters(policy: Policy | None = None) -> ClusterQuerySet:
+    """All clusters with their status."""
     findings = Finding.objects.filter(cluster=OuterRef("pk")).order_by().values("cluster").annotate(count=Count("*"))
-    policy = Policy.current()
+    policy = policy or Policy.current()
     return (
         Cluster.objects.with_status(policy)
         .with_survival(policy)
-        .annotate(waiting_pods=waiting_pods())
-        .annotate(finding_count=Coalesce(Subquery(findings.values("count")), 0))
-        .alias(gone=Q(removed_at__isnull=False, stale=True), refusing=Coalesce(Q(accepting_work=False), False))
-        .order_by("gone", F("severity"), "-refusing", "name")
+        .annotate(waiting_pods=waiting_pods(), finding_count=Coalesce(Subquery(findings.values("count")), 0))
     )
+
+
+def clusters_worst_first() -> ClusterQuerySet:
+    """The removed ones come last."""
+    ranked = clusters().alias(
+        severity=Case(*(When(state=state, then=rank) for rank, state in enumerate(State))),
+        gone=Q(removed_at__isnull=False, stale=True),
+    )
+    return ranked.order_by("gone", "severity", Case(When(accepting_work=False, then=0), default=1), "name")
 
 
 def nodes() -> QuerySet[Node]:

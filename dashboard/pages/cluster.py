@@ -48,7 +48,7 @@ def _default_range(cluster: Cluster) -> TimeRange:
 @require_safe
 def cluster_page(request: HttpRequest, pk: int) -> HttpResponseBase:
     console = console_of(request)
-    cluster = get_object_or_404(filters.clusters(), pk=pk)
+    cluster = get_object_or_404(filters.clusters(console.policy), pk=pk)
     view = {name: request.GET.get(name) or choices[0] for name, choices in _VIEWS.items()}
     for name, choices in _VIEWS.items():
         if view[name] not in choices:

@@ -52,7 +52,7 @@ def _fleet(shown: ListRows) -> dict[str, Any]:
 FLEET = ListPage(
     name="clusters",
     noun="cluster",
-    rows=lambda: filters.clusters().defer("access", "checks", "timers", "stranded"),
+    rows=lambda: filters.clusters_worst_first().defer("access", "checks", "timers", "stranded"),
     filters=filters.ClusterFilter,
     menus=("state", "accepting_work", "tainted", "taint_mode"),
     csv={
@@ -81,7 +81,7 @@ def _largest(resource: str) -> Any:
 CAPACITY = ListPage(
     name="capacity",
     noun="cluster",
-    rows=lambda: filters.clusters().counted().filter(node_count__gt=0).defer("access", "checks", "timers"),
+    rows=lambda: filters.clusters_worst_first().counted().filter(node_count__gt=0).defer("access", "checks", "timers"),
     filters=filters.ClusterFilter,
     menus=("state", "accepting_work"),
     csv={

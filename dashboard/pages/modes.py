@@ -32,7 +32,7 @@ def _modes(shown: ListRows) -> dict[str, Any]:
 MODES = ListPage(
     name="modes",
     noun="cluster",
-    rows=lambda: filters.clusters().defer("access", "checks", "timers", "stranded").order_by("name"),
+    rows=lambda: filters.clusters_worst_first().defer("access", "checks", "timers", "stranded").order_by("name"),
     filters=filters.ClusterFilter,
     menus=("taint_mode", "cleanup_mode", "unconfirmed"),
     csv=fields("name", "taint_mode", "cleanup_mode", "notice", "group"),

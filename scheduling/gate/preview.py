@@ -63,6 +63,8 @@ def preview_taints(
     `holds` asks what would follow if these clusters had these holds, or none.
     """
     members = list(Member.objects.filter(hub__in=hub_ids))
+    if not members:
+        return {}
     hubs = Cluster.objects.only(*_OF_A_HUB).in_bulk(hub_ids)
     clusters = Cluster.objects.with_status(policy).only(*_OF_A_MEMBER).in_bulk({each.cluster_id for each in members})
     for pk, hold in (holds or {}).items():

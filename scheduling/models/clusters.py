@@ -3,8 +3,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
 from django.db import models
-from django.db.models import Case, Exists, F, OuterRef, Q, Subquery, Value, When
+from django.db.models import Case, Exists, F, OuterRef, Q, Subquery, TextField, Value, When
 from django.db.models.functions import Coalesce
+from django.db.models.lookups import Exact
 from django.utils import timezone
 
 from scheduling.installed import HUB_TYPES, hub_type_choices
@@ -52,33 +53,32 @@ class ClusterQuerySet(models.QuerySet["Cluster"]):
         now = timezone.now()
         policy = policy or Policy.current()
         fresh = Q(judged_at__gte=policy.fresh_since(now))
-        # A poll that somebody asks for right after another sees the same blip, so it does not count as the second.
-        half_a_poll = timedelta(seconds=policy.poll_seconds / 2)
-        failed_twice = Q(state=State.NOT_READY, judged_at__gte=F("failing_since") + half_a_poll)
+        in_force = Override.objects.in_force(now)
         # Holds and hub entries belong to the first context for a cluster, and speak for the others too.
         original = Coalesce(OuterRef("duplicate_of"), OuterRef("pk"))
-        holds = Override.objects.in_force(now).holds().filter(cluster=original)
         members = Member.objects.filter(cluster=original, hub__has_context=True).order_by("pk")
-        due_there = Exists(Cluster.objects.filter(pk=OuterRef("duplicate_of"), taint_due_since__isnull=False))
+        # A poll that somebody asks for right after another sees the same blip, so it does not count as the second.
+        failed_twice = Q(judged_at__gte=F("failing_since") + timedelta(seconds=policy.poll_seconds / 2))
         # A context that cannot tell us its uid may be a new name for the cluster that we know at its server.
-        at_server = Cluster.objects.filter(server=OuterRef("server"), server__gt="", uid__gt="")
-        held_on = Override.objects.in_force(now).filter(kind=Override.Kind.TAINT).values("cluster")
-        closed_at_server = Q(Exists(at_server.filter(pk__in=held_on))) | Q(
-            Exists(at_server.filter(taint_due_since__isnull=False)), state=State.NOT_READY
+        identified = Cluster.objects.exclude(uid="").exclude(server="").order_by().values("server")
+        due_at_server = Q(uid="", server__in=identified.filter(taint_due_since__isnull=False))
+        held_on = in_force.filter(kind=Override.Kind.TAINT).order_by().values("cluster")
+        closed = (
+            Q(taint_due_since__isnull=False)
+            | Q(duplicate_of__taint_due_since__isnull=False)
+            | Q(fresh, failed_twice | due_at_server, judged_state=State.NOT_READY)
+            | Q(uid="", server__in=identified.filter(pk__in=held_on))
         )
+        # Each mention of an annotation repeats its subquery, and building those is most of the deploy gate's time.
+        held_or_closed = Coalesce("hold", Case(When(closed, then=Value(Override.Kind.TAINT))), output_field=TextField())
         return self.annotate(
             stale=Case(When(fresh, then=False), default=True),
-            state=Case(
-                When(fresh, then=F("judged_state")), default=Value(State.UNKNOWN), output_field=models.TextField()
-            ),
-            severity=Case(*(When(state=state, then=rank) for rank, state in enumerate(State))),
-            hold=Subquery(holds.values("kind")[:1]),
+            state=Case(When(fresh, then=F("judged_state")), default=Value(State.UNKNOWN), output_field=TextField()),
+            hold=Subquery(in_force.holds().filter(cluster=original).values("kind")[:1]),
             hub_name=Subquery(members.values("hub__name")[:1]),
             tainted=Exists(members.filter(tainted=True)),
             accepting_work=Case(
-                When(hold=Override.Kind.TAINT, then=False),
-                When(Q(taint_due_since__isnull=False) | Q(due_there) | failed_twice, hold__isnull=True, then=False),
-                When(Q(uid="", hold__isnull=True) & closed_at_server, then=False),
+                When(Exact(held_or_closed, Override.Kind.TAINT), then=False),
                 When(state=State.UNKNOWN, then=None),
                 default=True,
                 output_field=models.BooleanField(null=True),
@@ -231,7 +231,6 @@ class Cluster(GroupedCluster, models.Model):
     if TYPE_CHECKING:  # Added by `with_status` and `with_survival`.
         stale: bool
         state: str
-        severity: int
         hold: str | None
         hub_name: str | None
         tainted: bool

@@ -7,6 +7,7 @@ from django.db import models
 
 from scheduling.installed import PENDING_SOURCES
 from scheduling.models.clusters import Cluster
+from scheduling.models.fields import FastJSONField
 from scheduling.simulator import results
 
 
@@ -32,7 +33,7 @@ class PendingGroup(models.Model):
     sentence = models.TextField()
     count = models.IntegerField()
     oldest = models.DateTimeField()
-    explanation = models.JSONField()  # The whole `simulator.results.PendingGroup`. Empty once the wait has ended.
+    explanation = FastJSONField()  # The whole `simulator.results.PendingGroup`. Empty once the wait has ended.
     search_text = models.TextField(blank=True)  # The workload and every pod, as `namespace/name`. Lists defer it.
     ended_at = models.DateTimeField(null=True, blank=True)
     progress = models.TextField(blank=True)  # What became of the workload: a `Progress`. Empty while any of it waits.

@@ -7,6 +7,7 @@ from django.db import models
 
 from scheduling.installed import QUEUE_SOURCES
 from scheduling.models.clusters import Cluster
+from scheduling.models.fields import FastJSONField
 from scheduling.rules.queues import Quota
 
 
@@ -24,7 +25,7 @@ class Queue(models.Model):
     inadmissible = models.IntegerField(default=0)
     admitted = models.IntegerField(default=0)
     oldest = models.DateTimeField(null=True, blank=True)
-    quotas = models.JSONField(default=list)
+    quotas = FastJSONField(default=list)
 
     class Meta:
         ordering = ("-waiting", "name", "pk")

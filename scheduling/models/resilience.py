@@ -15,17 +15,17 @@ class Pool(models.Model):
     name = models.TextField(blank=True)
     selector = models.TextField(blank=True)
     node_count = models.IntegerField(default=0)
-    allocatable = models.JSONField(default=dict)
-    used = models.JSONField(default=dict)
-    reserved = models.JSONField(default=dict)
-    free = models.JSONField(default=dict)
+    allocatable = FastJSONField(default=dict)
+    used = FastJSONField(default=dict)
+    reserved = FastJSONField(default=dict)
+    free = FastJSONField(default=dict)
     headroom_percent = models.FloatField(null=True, blank=True)
     scarcest = models.TextField(blank=True)
     days_until_full = models.IntegerField(null=True, blank=True)
     trend = models.TextField(blank=True)
     warning_code = models.TextField(blank=True)
     warning = models.TextField(blank=True)
-    samples = models.JSONField(default=dict)  # A `History`. Lists defer it.
+    samples = FastJSONField(default=dict)  # A `History`. Lists defer it.
 
     class Meta:
         ordering = ("cluster_id", "name")

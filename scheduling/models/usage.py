@@ -3,6 +3,7 @@
 from django.db import models
 
 from scheduling.models.clusters import Cluster
+from scheduling.models.fields import FastJSONField
 
 
 class Node(models.Model):
@@ -12,23 +13,23 @@ class Node(models.Model):
     cordoned = models.BooleanField(default=False)
     failure = models.TextField(blank=True, default="", db_default="")  # Why it cannot run pods.
     seen_ready_uid = models.TextField(blank=True)  # Its uid once it has been usable: it is then never "starting".
-    pressures = models.JSONField(default=list)
+    pressures = FastJSONField(default=list)
     zone = models.TextField(blank=True)
     pool = models.TextField(blank=True)
     hostname = models.TextField(blank=True, default="", db_default="")  # The label, which may differ from its name.
-    conditions = models.JSONField(default=dict)
-    taints = models.JSONField(default=list)  # As `key=value:Effect`.
-    allocatable = models.JSONField(default=dict)
-    used = models.JSONField(default=dict)
-    reserved = models.JSONField(default=dict)  # The part of `used` that is unclaimed reservations.
-    free = models.JSONField(default=dict)
+    conditions = FastJSONField(default=dict)
+    taints = FastJSONField(default=list)  # As `key=value:Effect`.
+    allocatable = FastJSONField(default=dict)
+    used = FastJSONField(default=dict)
+    reserved = FastJSONField(default=dict)  # The part of `used` that is unclaimed reservations.
+    free = FastJSONField(default=dict)
     # Used over allocatable, for sorting and heat maps. Null where the node has none.
     cpu_percent = models.FloatField(null=True, blank=True)
     memory_percent = models.FloatField(null=True, blank=True)
     gpus_percent = models.FloatField(null=True, blank=True)
     missing_gpus = models.BigIntegerField(default=0, db_default=0)  # They have left `allocatable`.
     pod_count = models.IntegerField(default=0)
-    pods = models.JSONField(default=list)  # From `polling.persist.pod_share`. Large: lists defer it.
+    pods = FastJSONField(default=list)  # From `polling.persist.pod_share`. Large: lists defer it.
 
     class Meta:
         ordering = ("cluster_id", "name")
@@ -49,7 +50,7 @@ class NamespaceUsage(models.Model):
     cpu = models.BigIntegerField(default=0)
     memory = models.BigIntegerField(default=0)
     gpus = models.BigIntegerField(default=0)
-    quotas = models.JSONField(null=True, blank=True)  # A list of `QuotaLimit`. Null while they cannot be read.
+    quotas = FastJSONField(null=True, blank=True)  # A list of `QuotaLimit`. Null while they cannot be read.
     quota_percent = models.FloatField(null=True, blank=True)  # How full the fullest of them is.
 
     class Meta:

@@ -164,13 +164,14 @@ class ClusterViewSet(Resource):
     serializer_class = ClusterSerializer
     filterset_class = filters.ClusterFilter
     queryset = Cluster.objects.none()  # Tells the schema the model.
+    few_rows = True
 
     def get_serializer_class(self) -> Any:
         return ReasonSerializer if self.action == "destroy" else super().get_serializer_class()
 
     def get_queryset(self) -> QuerySet[Cluster]:
         unused = ("access", "stranded", "timers", *(("checks", "losses", "unread") if self.is_list else ()))
-        return filters.clusters().defer(*unused).annotate(duplicate_of_name=F("duplicate_of__name"))
+        return filters.clusters(self.policy).defer(*unused).annotate(duplicate_of_name=F("duplicate_of__name"))
 
     @extend_schema(examples=example(taint_mode="manual", reason="Trying it out"))
     def partial_update(self, request: Request, pk: str) -> Response:
