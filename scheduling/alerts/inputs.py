@@ -74,6 +74,8 @@ def _health(cluster: _Row, leak: Leak | None, silence: str) -> ClusterHealth:
 def _leaks() -> dict[int, Leak]:
     leaking = Finding.objects.filter(kind__in=RESERVATIONS.leak_findings)
     totals = dict(leaking.order_by().values_list("cluster").annotate(Count("pk")))
+    if not totals:
+        return {}
     oldest = Subquery(leaking.filter(cluster=OuterRef("pk")).values("pk")[:1])
     examples = Finding.objects.filter(pk__in=Cluster.objects.filter(pk__in=totals).values(oldest=oldest))
     return {

@@ -281,10 +281,6 @@ class Stream:
         client._streaming.add(transfer)
 
     @property
-    def has_backlog(self) -> bool:
-        return self._transfer.has_data
-
-    @property
     def multiplexed(self) -> bool:
         return self._transfer.multiplexed
 
@@ -293,6 +289,10 @@ class Stream:
         """Whether the client's last whole answer came on this stream's connection, and so showed it to be alive."""
         session = self._transfer.session
         return session is self._client._session and self._transfer.connection == session.connection
+
+    def let_lines_wait(self) -> None:
+        """For a moment, so that they are read together with those of other clusters."""
+        self._transfer.may_wait = True
 
     def leave(self) -> None:
         """End it as if the server had."""

@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 import pycurl
 
-# Waking up costs more than a watch's event does, so a connection that has only watches lets the next few gather.
-REST_SECONDS = 0.1
+from scheduling.kube.resting import resting
+
 _MAX_HTTP1_CONNECTIONS = 16  # Above this, those that fall idle are closed.
 _READING = (pycurl.POLL_IN, pycurl.POLL_INOUT)
 _WRITING = (pycurl.POLL_OUT, pycurl.POLL_INOUT)
@@ -23,7 +23,6 @@ class Multi:
         self._wanted: dict[int, int] = {}  # What libcurl waits for on each socket.
         self._closed = False
         self._timer: asyncio.TimerHandle | None = None
-        self._rest: asyncio.TimerHandle | None = None
         self._drain_soon: asyncio.Handle | None = None
         self._multi = pycurl.CurlMulti()
         self._multi.setopt(pycurl.M_SOCKETFUNCTION, self._on_socket)
@@ -46,12 +45,12 @@ class Multi:
         self._closed = True
         self._multi.close()
         self._on_timer(-1)
-        self._wake()
 
     def _on_socket(self, wanted: int, socket: int, *_: object) -> None:
         if self._closed:
             return
         self._wanted[socket] = wanted
+        resting.discard(socket)
         if wanted in _READING:
             self._loop.add_reader(socket, self._read, socket)
         else:
@@ -87,19 +86,19 @@ class Multi:
                 self._act(socket, 0)
 
     def _read(self, socket: int) -> None:
-        resting = self._may_rest()
+        may_rest = self._may_rest()
         self._act(socket, pycurl.CSELECT_IN)
-        if resting and self._wanted.get(socket) in _READING and not _has_more(socket):
+        if not may_rest or self._wanted.get(socket) not in _READING or _has_more(socket):
+            self._wake()
+        elif socket not in resting:
             self._loop.remove_reader(socket)
-            self._rest = self._rest or self._loop.call_later(REST_SECONDS, self._wake)
+            resting.add(socket, self._read)
 
     def _wake(self) -> None:
-        if self._rest:
-            self._rest.cancel()
-            self._rest = None
-            for socket, wanted in self._wanted.items():
-                if wanted in _READING:
-                    self._loop.add_reader(socket, self._read, socket)
+        for socket in self._wanted:
+            if socket in resting:
+                resting.discard(socket)
+                self._loop.add_reader(socket, self._read, socket)
 
 
 def _has_more(socket: int) -> bool:

@@ -22,10 +22,6 @@ class Intervals:
         return min(self.poll_seconds, 15)
 
     @property
-    def batch_seconds(self) -> float:
-        return self.probe_seconds / 30
-
-    @property
     def watch_seconds(self) -> int:
         """Watches end before their data would be stale, which is how a silent one is noticed."""
         return int(min(self.stale_seconds - 10, 300) * random.uniform(0.8, 1))

@@ -28,8 +28,6 @@ log = logging.getLogger(__name__)
 
 # After an etcd restore a watch can stay open and silent for good. Only a new list repairs that.
 RELIST_SECONDS = 3600
-_IDLE_SECONDS = 0.02
-_BATCHED = (NODES, PODS)  # Not a hub's members: a poll that misses our own write has to list the hub.
 # States and taints rest on these, so their watches are renewed often enough to prove themselves. Behind a gateway that
 # speaks HTTP, a live connection says nothing about the way from there to the API server.
 _VITAL = {NODES.name, PODS.name, *MEMBER_KINDS}
@@ -231,11 +229,7 @@ class Reflector:
 
     async def _follow(self, stream: Stream) -> bool:
         """Wait for the next changes, and apply them. False once the watch has ended."""
-        caught_up, had_backlog = time.monotonic(), stream.has_backlog
         lines = await stream.lines()
-        if lines and self.kind in _BATCHED and not had_backlog and time.monotonic() - caught_up > _IDLE_SECONDS:
-            # Waking up costs more than a change does, so let the next few gather.
-            await asyncio.sleep(self._intervals.batch_seconds)
         async for change in self._apply(lines):
             self._version = change.version or self._version
         return bool(lines)
@@ -249,6 +243,8 @@ class Reflector:
             "timeoutSeconds": str(seconds),
         }
         stream = await self._client.stream(self.kind.path(), query=query, timeout=seconds + 5)
+        if self.kind.name not in MEMBER_KINDS:  # A poll that misses our own write has to list the hub.
+            stream.let_lines_wait()
         self._mark_fresh()
         return stream
 

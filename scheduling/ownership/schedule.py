@@ -49,7 +49,8 @@ def clusters_whose_overrides_changed(after: datetime, now: datetime) -> list[Clu
     """Those with an override that started or expired in that time."""
     live = Override.objects.filter(ended_at=None, expires_at__gt=after)
     changed = live.filter(Q(expires_at__lte=now) | Q(starts_at__gt=after, starts_at__lte=now))
-    return list(Cluster.objects.filter(pk__in=changed.values("cluster")).only("pk"))
+    ids = list(changed.order_by().values_list("cluster", flat=True))
+    return list(Cluster.objects.filter(pk__in=ids).only("pk")) if ids else []
 
 
 def _turn(cluster_id: int, at: datetime, policy: Policy) -> int:

@@ -17,7 +17,7 @@ from scheduling.alerts import evaluate_alerts
 from scheduling.gate import reconcile
 from scheduling.installed import HUB_TYPES
 from scheduling.kinds.member import TAINT_KEY
-from scheduling.kube.pacing import Intervals
+from scheduling.kube.resting import RestingSockets
 from scheduling.models import Action, Alert, Cluster, Finding, Member, Override, Window
 from scheduling.polling.identity import point_out_duplicates
 from tests.pages.reading import words
@@ -117,7 +117,7 @@ def test_a_window_taints_in_manual_mode_and_its_end_lifts(fleet):
 
 
 def test_a_change_to_a_member_does_not_wait_for_others_to_gather(fleet, monkeypatch):
-    monkeypatch.setattr(Intervals, "batch_seconds", 3600)
+    monkeypatch.setattr(RestingSockets, "_read", lambda *_: None)
     set_policy(paused=True)
     for keys in ((TAINT_KEY,), (), (TAINT_KEY,)):
         fleet.set_taints(*keys)
