@@ -60,8 +60,8 @@ def _opened(args: argparse.Namespace, patterns: list[str]) -> tuple[Catalog, Lis
     problems = [printable(problem) for problem in listing.problems]
     if not listing.contexts:
         advice = [] if args.kubeconfig or patterns else [HOW_TO_CONNECT]
-        if patterns and (others := Catalog(args.kubeconfig).read().contexts):
-            advice = [printable(f"Choose from {first_few(others, 10)}.")]
+        if listing.not_chosen:
+            advice = [printable(f"Choose from {first_few(listing.not_chosen, 10)}.")]
         raise UsageError("\n".join((problems or ["found no cluster"]) + advice))
     for problem in problems:
         print(f"schedwatch: {problem}", file=sys.stderr)

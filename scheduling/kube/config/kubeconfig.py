@@ -24,6 +24,7 @@ class Listing:
     contexts: dict[str, Context]
     problems: list[str]
     unmatched: tuple[str, ...] = ()  # Patterns that chose no context. Each is among the problems too.
+    not_chosen: tuple[str, ...] = ()  # The names of the contexts that the patterns leave out.
 
 
 class Catalog:
@@ -46,7 +47,7 @@ class Catalog:
             changes = [file.refresh() for file in self._files.values()]
             if any(changes) or found != self._found:
                 self._found, self._listing = found, self._list(found)
-            return Listing(dict(self._listing.contexts), list(self._listing.problems), self._listing.unmatched)
+            return replace(self._listing, contexts=dict(self._listing.contexts), problems=list(self._listing.problems))
 
     def _find(self) -> "_Found":
         found = _Found([], set(), [])
@@ -99,9 +100,8 @@ class Catalog:
                 unmatched.append(pattern)
                 problems.append(f'no context matches "{pattern}"')
             chosen.update(names)
-        return Listing(
-            {name: context for name, context in contexts.items() if name in chosen}, problems, tuple(unmatched)
-        )
+        kept = {name: context for name, context in contexts.items() if name in chosen}
+        return Listing(kept, problems, tuple(unmatched), tuple(name for name in contexts if name not in chosen))
 
 
 @dataclass(frozen=True, slots=True)
