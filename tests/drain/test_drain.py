@@ -322,3 +322,9 @@ def test_a_selector_that_chooses_nothing_is_an_error(selector, cause):
 def test_a_bad_surge_is_an_error(fields):
     with pytest.raises(QuestionError, match="surge"):
         Question(selector="a", **fields)
+
+
+def test_scale_up_does_not_mend_a_drain_that_would_wait():
+    objects = [node("a", ready=False), *NODES[1:], FILLER, app("web", "a", "2", unready=[0])]
+    answer = ask([*objects, pod("cluster-autoscaler-1", "b")])
+    assert (answer.survives, answer.after_scale_up) == (None, False)

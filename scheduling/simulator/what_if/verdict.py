@@ -73,7 +73,8 @@ def judge(scenario: Scenario, *, safe: bool = False, screened: Trial | None = No
     verdict = Verdict(True, opposite if opposite and not fails else first, caveats=caveats, halt=halt(scenario))
     if fails or opposite:
         _judge_failure(scenario, verdict)
-        verdict.curable &= not stalled
+        if stalled:
+            verdict.curable = verdict.after_scale_up = False
     elif voiding := [each.sentence for each in caveats if each.voids_yes]:
         verdict.survives, verdict.reasons = None, voiding
     if opposite:
