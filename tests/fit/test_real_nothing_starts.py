@@ -90,3 +90,23 @@ def test_a_finished_pod_keeps_its_name_until_it_is_deleted(plane):
         eventually(lambda: watched().fits is True)
     finally:
         cache.close()
+
+
+@pytest.mark.parametrize(
+    ("name", "phase", "fits"), [("web-1", "Running", None), ("web-2", "Succeeded", None), ("web-3", "Running", True)]
+)
+def test_a_stateful_set_needs_the_names_of_its_pods(plane, name, phase, fits):
+    plane.api.set_status(plane.api.create(make.pod(name, node="n")), {"phase": phase})
+    manifest = workload("StatefulSet", replicas=3, spec={"podManagementPolicy": "Parallel"})
+    answer = fit(usage_of(plane), request(manifest))
+    assert answer.fits is fits
+    assert fits or f"names that it needs: {name}." in answer.reasons[0]
+
+    plane.api.create(manifest | {"metadata": manifest["metadata"] | {"namespace": "default"}})
+    plane.start_controllers("statefulset")
+
+    def made():
+        pods = plane.api.items("/api/v1/pods")
+        return {pod["metadata"]["name"] for pod in pods if "ownerReferences" in pod["metadata"]}
+
+    eventually(lambda: made() == {"web-0", "web-1", "web-2"} - {name})

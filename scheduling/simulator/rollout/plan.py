@@ -155,6 +155,13 @@ def _replicas(asked: PodSet, running: Running) -> int:
 
 
 def _caveats(state: ClusterState, asked: PodSet, running: Running, current: list[Pod]) -> Iterator[Caveat]:
+    if running.name_holders:
+        yield Caveat(
+            f"Pods that {asked.title} does not own have names that it needs: {first_few(running.name_holders)}. "
+            "It adopts those that have no owner and match its selector, and waits until the others are deleted.",
+            voids_yes=True,
+            voids_no=True,
+        )
     if not running:
         return
     if asked.kind in CONTROLLERS:

@@ -30,6 +30,7 @@ class Running:
     controllers: dict[str, Controller] = field(default_factory=dict)  # A Deployment's ReplicaSets, or else itself.
     deployment: Deployment | None = None
     deleting: bool = False  # Applying it would only patch an object that is on its way out.
+    name_holders: list[str] = field(default_factory=list)  # Pods of others, named as a StatefulSet's would be.
 
     def __bool__(self) -> bool:
         return bool(self.pods or self.terminating or self.controllers or self.deployment)
@@ -80,7 +81,17 @@ def find_running(snapshot: Snapshot, pod_sets: Sequence[PodSet]) -> list[Running
     ]
     for pod_set, running in zip(pod_sets, in_order, strict=True):
         running.deleting = _is_being_deleted(snapshot, pod_set, running)
+        if pod_set.kind == "StatefulSet" and pod_set.revision:
+            running.name_holders = _name_holders(snapshot, pod_set, running)
     return in_order
+
+
+def _name_holders(snapshot: Snapshot, pod_set: PodSet, running: Running) -> list[str]:
+    own = {pod.name for pod in running.pods + running.terminating}
+    wanted = max(pod_set.replicas, running.replicas if pod_set.keeps_replicas else 0)
+    ordinals = range(pod_set.first_ordinal, pod_set.first_ordinal + wanted)
+    keys = {name: f"{pod_set.namespace}/{name}" for each in ordinals if (name := f"{pod_set.name}-{each}") not in own}
+    return [name for name, key in keys.items() if key in snapshot.pods or _inactive(snapshot, PODS.name, key)]
 
 
 def _is_being_deleted(snapshot: Snapshot, pod_set: PodSet, running: Running) -> bool:
