@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from scheduling.kinds.argo_rollout import ARGO_ROLLOUTS
 from scheduling.kinds.pod import Owner
 from scheduling.manifests.documents import Field, ManifestError
 from scheduling.manifests.operators import OPERATORS
@@ -216,7 +217,7 @@ def _is_supporting(item: ManifestObject) -> bool:
 
 
 def _is_workload(item: ManifestObject) -> bool:
-    return item.group == "argoproj.io" if item.kind == "Rollout" else item.kind in KINDS and item.built_in
+    return item.group == ARGO_ROLLOUTS.group if item.kind == "Rollout" else item.kind in KINDS and item.built_in
 
 
 def _parts(item: ManifestObject, min_replicas: int) -> list[ManifestObject]:

@@ -46,8 +46,12 @@ class Kind(Generic[T]):
         return {name: selector for name, selector in selectors.items() if selector}
 
     @property
+    def api_version(self) -> str:
+        return f"{self.group}/{self.versions[0]}".removeprefix("/")
+
+    @property
     def prefix(self) -> str:
-        return f"/apis/{self.group}/{self.versions[0]}" if self.group else f"/api/{self.versions[0]}"
+        return f"/{'apis' if self.group else 'api'}/{self.api_version}"
 
     @property
     def read_rule(self) -> tuple[Permission, ...]:

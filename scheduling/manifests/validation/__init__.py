@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 
+from scheduling.kinds.argo_rollout import ARGO_ROLLOUTS
 from scheduling.manifests.contents import ManifestObject, Part
 from scheduling.manifests.documents import Field
 from scheduling.manifests.templates import template_of
@@ -22,7 +23,7 @@ _API_VERSIONS = {
     **dict.fromkeys(("Pod", "ReplicationController"), "v1"),
     **dict.fromkeys(("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet"), "apps/v1"),
     **dict.fromkeys(("Job", "CronJob"), "batch/v1"),
-    "Rollout": "argoproj.io/v1alpha1",
+    "Rollout": ARGO_ROLLOUTS.api_version,
 }
 _JOB_CONTROLLER = "kubernetes.io/job-controller"
 _LONGEST_WITH_SUFFIX = 52  # A label's value has 63 characters, and the controller adds 11 to the name.

@@ -8,13 +8,11 @@ from scheduling.simulator.results import Cause
 def admit(admission: Admission) -> None:
     pod_set, snapshot = admission.pod_set, admission.state.snapshot
     if operated := pod_set.operated:
-        name, api_version, undiscovered = (
-            operated.watched,
-            operated.api_version,
-            snapshot.named(operated.watched) is None,
-        )
+        name, api_version = operated.watched, operated.api_version
+        undiscovered = snapshot.named(name) is None
     elif pod_set.kind == "Rollout" and pod_set.template:
-        name, api_version, undiscovered = ARGO_ROLLOUTS.name, "argoproj.io/v1alpha1", not snapshot.api_groups
+        name, api_version = ARGO_ROLLOUTS.name, ARGO_ROLLOUTS.api_version
+        undiscovered = not snapshot.api_groups
     else:
         return
     if name in snapshot.served:
