@@ -88,14 +88,15 @@ def answers(lab: Lab, folder: Path, shared: dict[str, str]) -> None:
                 if settings:
                     stack.enter_context(started(env, "beat"))
                 _, at = stack.enter_context(started(env, "worker" if settings else "up", "--kubeconfig", kubeconfig))
-                web = Visitor(stack.enter_context(started(env, "web"))[1], env)
+                server, web_at = stack.enter_context(started(env, "web"))
+                web = Visitor(web_at, env)
                 await_fleet(web, HUNDRED)
                 add_history(env)
                 columns[f"web, {database}"] = web.p95_milliseconds()
                 if not settings:
                     columns["up"] = Visitor(at, env).p95_milliseconds()
                 _bulk_answers(web if settings else Visitor(at, env))
-                _load(web)
+                _load(web, server.pid)
     _print_table(columns)
 
 
@@ -158,7 +159,7 @@ def _bulk_answers(visitor: Visitor) -> None:
     )
 
 
-def _load(web: Visitor) -> None:
+def _load(web: Visitor, pid: int) -> None:
     ages = []
 
     def note_oldest_data() -> None:
@@ -167,9 +168,15 @@ def _load(web: Visitor) -> None:
             max((now - datetime.fromisoformat(each["observed_at"])).total_seconds() for each in web.list("clusters"))
         )
 
+    before = so_far(pid)
     errors, late = web.under_load(60, note_oldest_data)
+    cpu = so_far(pid).cpu - before.cpu
     judge(f"20 people and 50 API requests a second: errors in {errors + len(late):,}", errors, "", most=0)
     show("p95 of those requests", f"{1000 * p95(late):.0f} ms")
+    show(
+        "CPU of `web` for each, and requests a second on one core",
+        f"{1000 * cpu / len(late):.0f} ms, {len(late) / cpu:.0f}",
+    )
     judge("the oldest data meanwhile", max(ages), "s", most=POLL_SECONDS + 2)
 
 

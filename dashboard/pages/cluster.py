@@ -62,6 +62,7 @@ def cluster_page(request: HttpRequest, pk: int) -> HttpResponseBase:
         return points_csv(cluster, shown)
     grouping, resource = view["group"], view["heat"]
     status = cluster_statuses([cluster], console.policy)[0]
+    groups = heat_map(cluster, grouping, resource)
     context = {
         "cluster": cluster,
         "status": status,
@@ -73,8 +74,8 @@ def cluster_page(request: HttpRequest, pk: int) -> HttpResponseBase:
         "groupings": GROUPINGS,
         "grouping": grouping,
         "heat": resource,
-        "heat_map": heat_map(cluster, grouping, resource),
-        "what_if_urls": group_what_if_urls(cluster, grouping),
+        "heat_map": groups,
+        "what_if_urls": group_what_if_urls(cluster, grouping, [each.name for each in groups]),
         "survival": survival_lines([cluster])[cluster.pk],
         "small_cells": cluster.node_count > MAX_LABELLED,
         "namespaces": cluster.namespaces.order_by("-cpu", "name")[:_MAX_ROWS],

@@ -24,10 +24,9 @@ def what_if_url(cluster: str, action: str, **asked: str) -> str:
     return f"{url('what_if')}?{urlencode({'cluster': cluster, 'action': action, **given}, safe='/*')}"
 
 
-def group_what_if_urls(cluster: Cluster, grouping: str) -> dict[str, str]:
+def group_what_if_urls(cluster: Cluster, grouping: str, names: list[str]) -> dict[str, str]:
     """By name, the loss of each zone or the drain of each pool."""
     if grouping == "pool":
         pools = cluster.pools.exclude(selector="").values_list("name", "selector")
         return {name: what_if_url(cluster.name, "drain", selector=selector) for name, selector in pools}
-    zones = cluster.nodes.exclude(zone="").order_by("zone").values_list("zone", flat=True).distinct()
-    return {zone: what_if_url(cluster.name, "lose", selector=f"{ZONE}={zone}") for zone in zones}
+    return {zone: what_if_url(cluster.name, "lose", selector=f"{ZONE}={zone}") for zone in names if zone}
