@@ -290,10 +290,6 @@ class Stream:
         session = self._transfer.session
         return session is self._client._session and self._transfer.connection == session.connection
 
-    def let_lines_wait(self) -> None:
-        """For a moment, so that they are read together with those of other clusters."""
-        self._transfer.may_wait = True
-
     def leave(self) -> None:
         """End it as if the server had."""
         self._left = not self._transfer.ended or self._left

@@ -243,8 +243,6 @@ class Reflector:
             "timeoutSeconds": str(seconds),
         }
         stream = await self._client.stream(self.kind.path(), query=query, timeout=seconds + 5)
-        if self.kind.name not in MEMBER_KINDS:  # A poll that misses our own write has to list the hub.
-            stream.let_lines_wait()
         self._mark_fresh()
         return stream
 

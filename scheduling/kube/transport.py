@@ -67,7 +67,7 @@ class Session:
         except (pycurl.error, ValueError):  # Not chained: the cause may quote a value.
             raise Unreachable(f"the settings for {self.endpoint} hold a character that cannot be sent") from None
         try:
-            self._multi = self._multi or Multi(lambda: all(each.may_wait for each in self._transfers))
+            self._multi = self._multi or Multi(lambda: all(each.following for each in self._transfers))
             self._multi.add(transfer.curl, on_done)
         except pycurl.error:
             resources.check_descriptors()
@@ -120,7 +120,7 @@ class Transfer:
         self.session = session
         self.curl = pycurl.Curl()
         self.overflowed = False  # More than `limit` bytes were waiting to be taken.
-        self.may_wait = False  # It is an open stream, and what arrives need not be read at once.
+        self.following = False  # It is a stream whose answer has begun.
         self.ended = False
         self._limit = limit
         self._started = self._streaming = False
@@ -164,6 +164,7 @@ class Transfer:
                 self._raise_failure()
                 raise Unreachable(self.session.endpoint.cut_short)
             await self._wait()
+        self.following = True
 
     async def part(self) -> bytearray:
         """What has arrived since the last call, as soon as there is some. Empty at the end."""

@@ -116,7 +116,7 @@ def test_a_window_taints_in_manual_mode_and_its_end_lifts(fleet):
     fleet.assert_nothing_more_is_sent([("east", 200)] * 2)
 
 
-def test_a_change_to_a_member_does_not_wait_for_others_to_gather(fleet, monkeypatch):
+def test_a_request_wakes_a_resting_connection_and_brings_its_changes(fleet, monkeypatch):
     monkeypatch.setattr(RestingSockets, "_read", lambda *_: None)
     set_policy(paused=True)
     for keys in ((TAINT_KEY,), (), (TAINT_KEY,)):
