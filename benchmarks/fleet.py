@@ -173,10 +173,7 @@ def _load(web: Visitor, pid: int) -> None:
     cpu = so_far(pid).cpu - before.cpu
     judge(f"20 people and 50 API requests a second: errors in {errors + len(late):,}", errors, "", most=0)
     show("p95 of those requests", f"{1000 * p95(late):.0f} ms")
-    show(
-        "CPU of `web` for each, and requests a second on one core",
-        f"{1000 * cpu / len(late):.0f} ms, {len(late) / cpu:.0f}",
-    )
+    show("the CPU that `web` spent on each", f"{1000 * cpu / len(late):.1f} ms")
     judge("the oldest data meanwhile", max(ages), "s", most=POLL_SECONDS + 2)
 
 

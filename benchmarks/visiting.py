@@ -22,7 +22,7 @@ PAGES = (
     ),
     *("capacity/", "capacity/namespaces/", "reservations/", "findings/", "pending/", "history/", "history/?q=db-7"),
     *("overrides/", "alerts/", "settings/", "settings/modes/", "settings/links/", "settings/groups/"),
-    *("capacity/pools/", "queues/", "fit/", "what-if/", "incidents/", "incidents/availability/"),
+    *("capacity/pools/", "queues/", "fit/", "what-if/?cluster={name}", "incidents/", "incidents/availability/"),
 )
 LISTS = (
     "fleet",
@@ -73,7 +73,8 @@ class Visitor(Api):
     def p95_milliseconds(self, rounds: int = 40) -> dict[str, float]:
         """Every path in turn, so that each meets the same polls."""
         largest = max(self.list("clusters"), key=lambda cluster: cluster["node_count"])
-        ids = {"cluster": largest["id"], "node": self.send("GET", "nodes/")["results"][0]["id"]}
+        node = self.send("GET", "nodes/")["results"][0]
+        ids = {"cluster": largest["id"], "name": largest["name"], "node": node["id"]}
         paths = [*PAGES, *(f"api/v1/{name}/" for name in LISTS), "metrics"]
         taken = [[self.seconds(path.format(**ids)) for path in paths] for _ in range(rounds + 1)][1:]
         return {f"/{path}": 1000 * p95(each) for path, each in zip(paths, zip(*taken, strict=True), strict=True)}

@@ -18,7 +18,7 @@ def _reader(field: Any) -> Step:
 
 
 class FlatSerializer(serializers.ModelSerializer[Any]):
-    """Gives what its base gives, if no field's source is a method."""
+    """Gives what its base gives, if no field's source is a method, or is missing without a default."""
 
     @cached_property
     def _steps(self) -> list[tuple[str, Step, Step | None]]:

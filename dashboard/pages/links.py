@@ -1,3 +1,4 @@
+from collections.abc import Iterable
 from functools import lru_cache
 from urllib.parse import urlencode
 
@@ -24,9 +25,11 @@ def what_if_url(cluster: str, action: str, **asked: str) -> str:
     return f"{url('what_if')}?{urlencode({'cluster': cluster, 'action': action, **given}, safe='/*')}"
 
 
-def group_what_if_urls(cluster: Cluster, grouping: str, names: list[str]) -> dict[str, str]:
-    """By name, the loss of each zone or the drain of each pool."""
+def group_what_if_urls(cluster: Cluster, grouping: str, zones: Iterable[str] | None = None) -> dict[str, str]:
+    """By name, the loss of each zone or the drain of each pool. Giving the zones spares a pass over the nodes."""
     if grouping == "pool":
         pools = cluster.pools.exclude(selector="").values_list("name", "selector")
         return {name: what_if_url(cluster.name, "drain", selector=selector) for name, selector in pools}
-    return {zone: what_if_url(cluster.name, "lose", selector=f"{ZONE}={zone}") for zone in names if zone}
+    if zones is None:
+        zones = cluster.nodes.order_by("zone").values_list("zone", flat=True).distinct()
+    return {zone: what_if_url(cluster.name, "lose", selector=f"{ZONE}={zone}") for zone in zones if zone}
