@@ -93,10 +93,17 @@ def test_a_finished_pod_keeps_its_name_until_it_is_deleted(plane):
 
 
 @pytest.mark.parametrize(
-    ("name", "phase", "fits"), [("web-1", "Running", None), ("web-2", "Succeeded", None), ("web-3", "Running", True)]
+    ("name", "phase", "owned", "fits"),
+    [
+        ("web-1", "Running", False, None),
+        ("web-2", "Succeeded", False, None),
+        ("web-2", "Succeeded", True, None),
+        ("web-3", "Running", False, True),
+    ],
 )
-def test_a_stateful_set_needs_the_names_of_its_pods(plane, name, phase, fits):
-    plane.api.set_status(plane.api.create(make.pod(name, node="n")), {"phase": phase})
+def test_a_stateful_set_needs_the_names_of_its_pods(plane, name, phase, owned, fits):
+    owner = plane.api.create(make.manifest("v1", "ConfigMap", "other", metadata={"namespace": "default"}))
+    plane.api.set_status(plane.api.create(make.pod(name, node="n", owner=owner if owned else None)), {"phase": phase})
     manifest = workload("StatefulSet", replicas=3, spec={"podManagementPolicy": "Parallel"})
     answer = fit(usage_of(plane), request(manifest))
     assert answer.fits is fits
@@ -106,7 +113,10 @@ def test_a_stateful_set_needs_the_names_of_its_pods(plane, name, phase, fits):
     plane.start_controllers("statefulset")
 
     def made():
-        pods = plane.api.items("/api/v1/pods")
-        return {pod["metadata"]["name"] for pod in pods if "ownerReferences" in pod["metadata"]}
+        pods = plane.api.items("/api/v1/pods?labelSelector=controller-revision-hash")
+        return {pod["metadata"]["name"] for pod in pods}
 
     eventually(lambda: made() == {"web-0", "web-1", "web-2"} - {name})
+    if name == "web-1":
+        refused = manifest | {"spec": manifest["spec"] | {"serviceName": "another"}}
+        assert fit(usage_of(plane), request(refused)).fits is False

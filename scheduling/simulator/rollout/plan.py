@@ -96,6 +96,8 @@ def _plan(state: ClusterState, asked: PodSet, running: Running, env_changed: boo
         sentence = "It is being deleted, so applying it starts no pod. Apply it again once it is gone."
         refusal = Diagnosis(cause=Cause.ROLLOUT, sentence=sentence)
     caveats = list(_caveats(state, asked, running, current))
+    if running.name_holders and not refusal:
+        caveats.append(_names_are_taken(asked, running.name_holders))
     if asked.operated and asked.operated.watched not in state.snapshot.served:
         refusal = admission.refusal  # Also if it asks for no pod.
     if asked.operated and asked.revision:
@@ -155,13 +157,6 @@ def _replicas(asked: PodSet, running: Running) -> int:
 
 
 def _caveats(state: ClusterState, asked: PodSet, running: Running, current: list[Pod]) -> Iterator[Caveat]:
-    if running.name_holders:
-        yield Caveat(
-            f"Pods that {asked.title} does not own have names that it needs: {first_few(running.name_holders)}. "
-            "It adopts those that have no owner and match its selector, and waits until the others are deleted.",
-            voids_yes=True,
-            voids_no=True,
-        )
     if not running:
         return
     if asked.kind in CONTROLLERS:
@@ -181,6 +176,14 @@ def _caveats(state: ClusterState, asked: PodSet, running: Running, current: list
     refused = next((pod for pod in current if pod.unschedulable and not pod.nominated_node), None)
     if refused and SchedulingCycle(state, pod_set_of(refused)).passing:
         yield Caveat(f"The scheduler refuses {refused.name}, and we cannot tell why.", voids_yes=True)
+
+
+def _names_are_taken(asked: PodSet, holders: list[str]) -> Caveat:
+    sentence = (
+        f"Pods that {asked.title} does not own have names that it needs: {first_few(holders)}. "
+        "It adopts those that have no owner and match its selector, and waits until the others are deleted."
+    )
+    return Caveat(sentence, voids_yes=True, voids_no=True)
 
 
 def _never_ready(running: Running, current: list[Pod]) -> bool:
