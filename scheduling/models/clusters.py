@@ -213,7 +213,7 @@ class Cluster(GroupedCluster, models.Model):
     time_to_start = FastJSONField(null=True, blank=True)
     stranded = FastJSONField(default=dict)  # A `simulator.results.Stranded`.
 
-    detected = FastJSONField(default=list)  # "koordinator" and the flavors of hub that it serves.
+    detected = FastJSONField(default=list)  # The names of its integrations, hubs among them.
     unread = FastJSONField(default=dict)  # Optional kinds that we cannot read now, each with the cause.
     access = FastJSONField(default=dict)  # A `rbac.access.Access`.
     members_read_at = models.DateTimeField(null=True, blank=True)  # Of a hub. Null while they cannot be read.

@@ -62,7 +62,7 @@ class ClusterSerializer(FlatSerializer):
     survives_node_loss = TypedField(bool | None, help_text="Of any one node. Null while we cannot tell.")
     survives_zone_loss = TypedField(bool | None, help_text="Of any one zone. Null likewise, and with only one zone.")
     finding_count = TypedField(int)
-    detected = TypedField(list[str], help_text="`koordinator`, and the flavors of hub that it serves.")
+    detected = TypedField(list[str], help_text="The flavors of hub that it serves, and add-ons such as `kueue`.")
     duplicate_of = ClusterNameField(
         source="duplicate_of_name",
         read_only=True,
