@@ -38,6 +38,7 @@ class VolumeSchema(Object, frozen=True):
 class Volume(Cached, frozen=True, kw_only=True):
     name: str
     claim: tuple[str, str] | None = None  # The namespace and name in its `claimRef`.
+    has_claim_uid: bool = False  # Then no other claim of that name gets it.
     node_affinity: NodeSelector | None = None
     storage_class: str = ""
     labels: Labels = {}
@@ -56,6 +57,7 @@ def _decode(item: VolumeSchema) -> Volume:
     return Volume(
         name=item.metadata.name,
         claim=(reference.namespace, reference.name) if reference else None,
+        has_claim_uid=bool(reference and reference.uid),
         node_affinity=item.spec.node_affinity.required,
         storage_class=intern(item.spec.storage_class_name),
         labels=labels_of(item.metadata),

@@ -1,5 +1,6 @@
 """Turns one workload of a manifest into a pod set."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from msgspec.structs import replace
@@ -8,15 +9,15 @@ from scheduling.kinds.common.podspec import Labels, LabelSelector, PodSpec
 from scheduling.kinds.common.quantities import rounded_up
 from scheduling.kinds.common.requests import pod_requests
 from scheduling.manifests import controllers
-from scheduling.manifests.contents import ManifestObject
+from scheduling.manifests.contents import ManifestObject, title_in
 from scheduling.manifests.documents import Field, count
 from scheduling.manifests.gangs import read_gang
 from scheduling.manifests.operated import as_operated
 from scheduling.manifests.pods import bound_directly, read_spec, with_daemon_tolerations
 from scheduling.manifests.templates import read_template, template_of
-from scheduling.manifests.validation import quantity
+from scheduling.manifests.validation import check_own_claim, quantity
 from scheduling.simulator.admission.defaults import with_default_requests
-from scheduling.simulator.podset import NewClaim, PodSet
+from scheduling.simulator.podset import NewClaim, Objection, PodSet
 
 
 class BundledStorage:
@@ -24,9 +25,11 @@ class BundledStorage:
 
     def __init__(self, objects: list[ManifestObject]) -> None:
         self.claims = {(o.namespace, o.name): o.field for o in objects if o.kind == "PersistentVolumeClaim"}
+        self._naming = Counter(each["spec"]["volumeName"].read(str, "") for each in self.claims.values())
 
     def claim(self, name: str, spec: Field, *, per_replica: bool) -> NewClaim:
         size, storage_class = spec["resources"]["requests"]["storage"], spec["storageClassName"]
+        source = spec["dataSourceRef"] if spec["dataSourceRef"].value else spec["dataSource"]
         return NewClaim(
             name=name,
             per_replica=per_replica,
@@ -36,7 +39,17 @@ class BundledStorage:
             access_modes=spec["accessModes"].read(tuple[str, ...], ()),
             volume_mode=spec["volumeMode"].read(str, "Filesystem"),
             selector=spec["selector"].read(LabelSelector, LabelSelector()) if spec["selector"] else None,
+            data_source=title_in(source)[:320] if source.value else "",
         )
+
+    def objections(self, namespace: str, own: tuple[NewClaim, ...]) -> Iterator[Objection]:
+        """Raises `ManifestError` for one of a workload's claims that the API server would refuse."""
+        for claim in own:
+            if claim.per_replica:
+                continue
+            yield from check_own_claim(self.claims[namespace, claim.name])
+            if claim.volume and self._naming[claim.volume] > 1:
+                yield Objection(f"Several claims name the volume {claim.volume[:253]}, and only one can have it.")
 
     def rivals(self, namespace: str, own: tuple[NewClaim, ...]) -> tuple[NewClaim, ...]:
         names = {claim.name for claim in own}
@@ -93,6 +106,7 @@ def read_pod_set(item: ManifestObject, storage: BundledStorage) -> PodSet:
         gang=read_gang(item, template, spec),
         new_claims=new_claims,
         rival_claims=storage.rivals(item.namespace, new_claims),
+        objections=tuple(storage.objections(item.namespace, new_claims)),
         notes=tuple(notes),
         completions=count(outer["completions"], 0) if outer["completions"] else None,
         revision=controllers.revision(item),

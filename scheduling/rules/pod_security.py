@@ -20,7 +20,7 @@ _RESTRICTED_VOLUMES = {
 _CONFINED = ("RuntimeDefault", "Localhost")
 # These two give the minor version from which each value is allowed.
 _SELINUX_TYPES = {"": 0, "container_t": 0, "container_init_t": 0, "container_kvm_t": 0, "container_engine_t": 31}
-_SYSCTLS = {"kernel.shm_rmid_forced": 0} | {
+SAFE_SYSCTLS = {"kernel.shm_rmid_forced": 0} | {
     f"net.ipv4.{name}": minor
     for minor, names in {
         0: ("ip_local_port_range", "tcp_syncookies", "ping_group_range", "ip_unprivileged_port_start"),
@@ -96,7 +96,7 @@ def _baseline(pod: SecuredPod, volume_sources: set[str]) -> Iterator[Violation]:
         if not pod.host_users:
             yield Violation("the default procMount", restricted=True, since=_USER_NAMESPACES_EXEMPT)
     yield from _not_listed("SELinux type", (each.se_linux_options.type for each in every), _SELINUX_TYPES)
-    yield from _not_listed("sysctl", (each.name for each in pod.security_context.sysctls), _SYSCTLS)
+    yield from _not_listed("sysctl", (each.name for each in pod.security_context.sysctls), SAFE_SYSCTLS)
 
 
 def _not_listed(what: str, values: Iterable[str], allowed_from: dict[str, int]) -> Iterator[Violation]:

@@ -37,6 +37,7 @@ class NewClaim(Struct, frozen=True, kw_only=True):
     access_modes: tuple[str, ...] = ()
     volume_mode: str = "Filesystem"
     selector: LabelSelector | None = None
+    data_source: str = ""  # As `Kind/name`.
 
     @classmethod
     def like(cls, claim: Claim, name: str) -> "NewClaim":

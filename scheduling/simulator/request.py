@@ -46,7 +46,8 @@ def _apply_class(old: StorageClass | None, new: StorageClass) -> StorageClass:
 
 
 def _apply_volume(old: Volume | None, new: Volume) -> Volume:
-    return old or msgspec.structs.replace(new, available=True)
+    """One that was saved from a cluster names its claim's uid, which a new claim does not have."""
+    return old or msgspec.structs.replace(new, available=not new.has_claim_uid, released=new.has_claim_uid)
 
 
 # By the `kind` that a manifest gives.

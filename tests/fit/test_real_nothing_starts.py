@@ -12,6 +12,7 @@ from scheduling.simulator.queries.fit import fit
 from tests.admission.real import context_of, dry_run, usage_of
 from tests.fit.builders import deployment, request
 from tests.fit.deployed import workload
+from tests.fit.test_provisioning import named, nfs
 from tests.support.lab import Lab
 from tests.support.waiting import eventually
 
@@ -120,3 +121,31 @@ def test_a_stateful_set_needs_the_names_of_its_pods(plane, name, phase, owned, f
     if name == "web-1":
         refused = manifest | {"spec": manifest["spec"] | {"serviceName": "another"}}
         assert fit(usage_of(plane), request(refused)).fits is False
+
+
+@pytest.mark.parametrize(("uid", "fits", "phase"), [("", True, "Bound"), ("of-another-cluster", False, "Released")])
+def test_a_volume_that_was_saved_with_its_claims_uid_is_never_bound(plane, uid, fits, phase):
+    volume = nfs(claimRef={"namespace": "default", "name": "data", "uid": uid})
+    assert fit(usage_of(plane), request(volume, named("data"), deployment(claims=["data"]))).fits is fits
+
+    stored = plane.api.create(volume)
+    plane.api.create(named("data"))
+    plane.start_controllers("persistentvolume-binder")
+    eventually(lambda: plane.api.get(stored)["status"]["phase"] == phase)
+
+
+def test_a_claim_that_waits_for_its_consumer_does_not_notice_a_pod_that_names_its_node(plane):
+    waiting = {"provisioner": "kubernetes.io/no-provisioner", "volumeBindingMode": "WaitForFirstConsumer"}
+    plane.api.create(make.manifest("storage.k8s.io/v1", "StorageClass", "late", **waiting))
+    plane.start_controllers("persistentvolume-binder")
+    volume = plane.api.create(nfs(storageClassName="late"))
+    eventually(lambda: plane.api.get(volume)["status"]["phase"] == "Available")
+    claim, pod = make.claim("data", storageClassName="late"), make.pod("copy", node="n", claims=["data"])
+    answer = fit(usage_of(plane), request(claim, {key: pod[key] for key in pod.keys() - {"status"}}))
+    assert answer.fits is None
+    assert "Use a nodeSelector in place of nodeName" in answer.reasons[0]
+
+    plane.api.create(pod)
+    stored = plane.api.create(claim)
+    eventually(lambda: plane.api.items("/api/v1/events?fieldSelector=reason=WaitForFirstConsumer"))
+    assert plane.api.get(stored)["status"]["phase"] == "Pending"

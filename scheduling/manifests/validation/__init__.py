@@ -1,4 +1,4 @@
-"""Refuses what the API server would refuse in a workload. Nothing else in a manifest is validated."""
+"""Refuses what the API server would refuse in a workload and its claims. Nothing else in a manifest is validated."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -17,7 +17,7 @@ from scheduling.manifests.validation.schema import METADATA, OBJECTS, TEMPLATE
 from scheduling.simulator.newer_servers import NEWEST_MINOR
 from scheduling.simulator.podset import Objection
 
-__all__ = ["check_workload", "quantity"]
+__all__ = ["check_own_claim", "check_workload", "quantity"]
 
 _API_VERSIONS = {
     **dict.fromkeys(("Pod", "ReplicationController"), "v1"),
@@ -70,6 +70,15 @@ def check_workload(item: ManifestObject) -> tuple[Objection, ...]:
     if kind in ("Job", "CronJob") and spec["scheduling"]:
         objections.append(Objection(f"{item.title} asks to be scheduled as a group, which we do not model."))
     return tuple(objections)
+
+
+def check_own_claim(field: Field) -> Iterator[Objection]:
+    """Like `check_workload`, for a PersistentVolumeClaim. Without it, kubectl would still create the workload."""
+    newer: list[tuple[Field, int]] = []
+    check_fields(field, OBJECTS["PersistentVolumeClaim"], newer)
+    _check_identity("PersistentVolumeClaim", field["metadata"])
+    check_claim(field["spec"])
+    return _newer_fields(newer)
 
 
 def _check_role(item: ManifestObject, part: Part) -> tuple[Objection, ...]:

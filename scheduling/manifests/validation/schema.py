@@ -261,6 +261,7 @@ _SPECS = {
         "revisionHistoryLimit": int,
         "updateStrategy": {"type": OneOf("RollingUpdate OnDelete"), "rollingUpdate": _ROLLING},
     },
+    "PersistentVolumeClaim": _CLAIM_SPEC,
     "Job": _JOB_SPEC,
     "CronJob": {
         **_of(str, "schedule timeZone"),

@@ -12,6 +12,7 @@ from scheduling.kinds.persistent_volume_claim import Claim
 from scheduling.rules.selectors import flattened
 from scheduling.rules.text import first_few
 from scheduling.simulator.caveats import Caveat, unread_caveats
+from scheduling.simulator.filters.provisioning import binding_caveats, provisioning_caveats
 from scheduling.simulator.filters.volume_filter import VolumeFilter
 from scheduling.simulator.podset import NewClaim
 from scheduling.simulator.results import Cause, Diagnosis
@@ -79,11 +80,13 @@ class VolumeBinding(VolumeFilter):
 
     def _assume(self, name: str, match: VolumeMatch, position: int) -> None:
         storage, key, driver = self.state.storage, self.key(name), self._drivers[name]
+        request = self._requests[name]
+        self._caveats.update(binding_caveats(storage, self.pod_set, name, request))
         if volume := match.volume_for(position):
             storage.take(volume)
             storage.assumed[key], storage.assumed_drivers[key] = storage.volumes[volume], storage.volumes[volume].driver
             return
-        request = self._requests[name]
+        self._caveats.update(provisioning_caveats(storage, self.pod_set, name, request, self.claims()[name]))
         if not storage.provision(request, position):
             sentence = f"The new volumes may need more than the capacity that class {request.storage_class} has left."
             self._caveats.add(Caveat(sentence, voids_yes=True))

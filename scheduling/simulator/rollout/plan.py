@@ -19,6 +19,7 @@ from scheduling.simulator.cycle import SchedulingCycle
 from scheduling.simulator.podset import Objection, PodSet, full_spec, pod_set_of
 from scheduling.simulator.results import Cause, Diagnosis
 from scheduling.simulator.rollout.immutable import refused_update
+from scheduling.simulator.rollout.kubelet_admission import kubelet_caveats
 from scheduling.simulator.rollout.operated import update_caveats
 from scheduling.simulator.rollout.running import CONTROLLERS, Running
 from scheduling.simulator.state.cluster import ClusterState
@@ -96,6 +97,8 @@ def _plan(state: ClusterState, asked: PodSet, running: Running, env_changed: boo
         sentence = "It is being deleted, so applying it starts no pod. Apply it again once it is gone."
         refusal = Diagnosis(cause=Cause.ROLLOUT, sentence=sentence)
     caveats = list(_caveats(state, asked, running, current))
+    if admission.pod_set.per_node or len(current) < admission.pod_set.replicas:
+        caveats += kubelet_caveats(state, admission.pod_set, running)
     if running.name_holders and not refusal:
         caveats.append(_names_are_taken(asked, running.name_holders))
     if asked.operated and asked.operated.watched not in state.snapshot.served:

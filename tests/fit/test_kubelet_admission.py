@@ -1,0 +1,46 @@
+"""Pods that the scheduler binds, and that a kubelet may then reject."""
+
+import pytest
+
+from tests.fit.builders import ask, daemon_set, deployment, node
+from tests.fit.deployed import apply_over, deployed, workload
+
+OS = "kubernetes.io/os"
+LINUX, WINDOWS = node("a", labels={OS: "linux"}), node("w", labels={OS: "windows"})
+
+
+def sysctl(name):
+    return {"securityContext": {"sysctls": [{"name": name, "value": "1"}]}}
+
+
+@pytest.mark.parametrize(
+    ("name", "fits"),
+    [("net.core.somaxconn", None), ("vm.max_map_count", None), ("net/ipv4/tcp_syncookies", True)],
+)
+def test_an_unsafe_sysctl_is_no_yes(name, fits):
+    answer = ask([LINUX], deployment(**sysctl(name)))
+    assert answer.fits is fits
+    assert fits or name in answer.reasons[0]
+
+
+@pytest.mark.parametrize("kind", ["Deployment", "StatefulSet", "DaemonSet"])
+@pytest.mark.parametrize(("before", "fits"), [("net.core.somaxconn", True), ("net.ipv4.tcp_tw_reuse", None)])
+def test_unless_the_workload_runs_with_it_already(kind, before, fits):
+    running = deployed(workload(kind, 1, **sysctl(before)), ["a"])
+    update = workload(kind, 1, image="app:2", **sysctl("net.core.somaxconn"))
+    assert apply_over([LINUX], running, update).fits is fits
+
+
+@pytest.mark.parametrize("make", [deployment, daemon_set])
+@pytest.mark.parametrize(
+    ("nodes", "spec", "fits"),
+    [
+        ([LINUX], {"os": {"name": "windows"}}, None),
+        ([LINUX, WINDOWS], {"os": {"name": "linux"}}, None),
+        ([LINUX, WINDOWS], {"os": {"name": "linux"}, "nodeSelector": {OS: "linux"}}, True),
+        ([LINUX, node("w", labels={OS: "windows"}, taints=["os:NoSchedule"])], {"os": {"name": "linux"}}, True),
+        ([LINUX], {"os": {"name": "linux"}}, True),
+    ],
+)
+def test_the_scheduler_does_not_keep_a_pod_off_nodes_of_another_os(make, nodes, spec, fits):
+    assert ask(nodes, make(**spec)).fits is fits
