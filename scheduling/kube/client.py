@@ -19,7 +19,7 @@ from scheduling.kube.config.credentials import Credentials, Identity
 from scheduling.kube.endpoint import Endpoint, Options
 from scheduling.kube.errors import CredentialsError, Refused, Unreachable
 from scheduling.kube.redaction import HIDDEN, excerpt
-from scheduling.kube.transport import Session, Transfer
+from scheduling.kube.transport import OnStart, Session, Transfer
 
 MAX_RESPONSE_BYTES = 256 * 2**20  # After decompression.
 MAX_LINE_BYTES = 16 * 2**20  # etcd holds no object above 1.5 MiB by default.
@@ -85,13 +85,15 @@ class Client:
         body: object | None = None,
         timeout: float = 10,
         reconnect: bool = False,
+        on_start: OnStart | None = None,
     ) -> bytearray:
         """The answer as it came, for `unpack`. A page that waits to be decoded takes a tenth of the memory so."""
         method, retries = "GET" if body is None else "POST", 0
         while True:
             await _turn()
+            deadline = time.monotonic() + timeout
             try:
-                return await self._exchange(method, path, query, body, time.monotonic() + timeout, True, reconnect)
+                return await self._exchange(method, path, query, body, deadline, True, reconnect, on_start)
             except Refused as error:
                 pause = max(error.retry_after or 0, 2**retries / 2) * random.uniform(1, 1.2)
                 if error.status != 429 or retries == MAX_RETRIES or time.monotonic() + pause > self._retry_until:
@@ -179,12 +181,13 @@ class Client:
         deadline: float,
         repeatable: bool,
         reconnect: bool = False,
+        on_start: OnStart | None = None,
     ) -> bytearray:
         identity = await self._identity(deadline)
         options = self._options(method, path, query, identity, body, not self.context.cluster.disable_compression)
         session = Session(self._endpoint, identity.tls) if reconnect else self._session_for(identity)
         try:
-            with closing(Transfer(session, MAX_RESPONSE_BYTES)) as transfer:
+            with closing(Transfer(session, MAX_RESPONSE_BYTES, on_start)) as transfer:
                 async with self._waiting(deadline, session):
                     await transfer.start(options, streaming=False, repeatable=repeatable)
                     packed = await transfer.whole()
@@ -332,6 +335,14 @@ class Stream:
             raise Unreachable(f"{self._client._endpoint} sends changes faster than we can read them")
         line, self._unfinished = bytes(self._unfinished), bytearray()
         return [line] if line and not self._left else []
+
+
+def unpacked_start(start: bytes) -> bytes:
+    """What the first bytes of an answer say. If they are damaged, `unpack` reports that for the whole."""
+    try:
+        return zlib_ng.decompressobj(wbits=31).decompress(start, len(start)) if start.startswith(_GZIP_MAGIC) else start
+    except zlib_ng.error:  # type: ignore[misc]
+        return b""
 
 
 async def _turn() -> None:

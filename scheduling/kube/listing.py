@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, closing, nullcontext
 from typing import Any, TypeVar
 
 import msgspec
@@ -12,6 +12,7 @@ from scheduling.kinds.pod import PODS
 from scheduling.kube import loop
 from scheduling.kube.client import Client
 from scheduling.kube.errors import Unreachable
+from scheduling.kube.paging import PageRequests
 from scheduling.kube.responses import ListMetadata, Page
 
 T = TypeVar("T")
@@ -19,7 +20,6 @@ T = TypeVar("T")
 # Fewer pages cost the server less, so those after the first hold up to four times as many objects, if they are small.
 PAGE_SIZE = 500
 PAGE_BYTES = 6 * 2**20
-PAGE_TIMEOUT_SECONDS = 30
 # Large pages are unpacked and decoded one at a time, so that memory stays bounded and each round of the loop short.
 _SMALL_PAGE_BYTES = 2**13
 _large_page = asyncio.Lock()
@@ -46,36 +46,29 @@ async def read_list(
     decoding: Callable[[], AbstractContextManager[None]] = nullcontext,
 ) -> str:
     """Pass every object to `take`, and return the list's version. If a page fails, this raises."""
-
-    def ask(query: dict[str, str]) -> asyncio.Task[bytearray]:
-        return loop.spawn(client.read_packed(kind.path(), query=kind.selection | query, timeout=PAGE_TIMEOUT_SECONDS))
-
     if kind is PODS:
         with decoding():
             async with _large_page:  # Pages that are waiting already come first, or they would pile up in memory.
                 pass
-    asked = ask({"limit": str(PAGE_SIZE)})
 
     async def take_page(packed: bytearray) -> ListMetadata:
-        nonlocal asked
         answer = storable(await client.unpack(packed))
         page, time_slice = parsed(answer, Page), loop.TimeSlice()
-        if token := page.metadata.next_page:  # The server works on the next page while we decode this one.
-            fitting = PAGE_BYTES * len(page.items or ()) // len(answer)
-            asked = ask({"limit": str(min(max(fitting, PAGE_SIZE), 4 * PAGE_SIZE)), "continue": token})
+        if page.metadata.next_page:
+            pages.limit = min(max(PAGE_BYTES * len(page.items or ()) // len(answer), PAGE_SIZE), 4 * PAGE_SIZE)
+            pages.ask(page.metadata.next_page)
         for raw in page.items or ():
             take(raw)
             if time_slice.over:
                 await time_slice.next()
         return page.metadata
 
-    try:
+    token = ""
+    with closing(PageRequests(client, kind, PAGE_SIZE)) as pages:
         while True:
-            packed = await asked
+            packed = await pages.take(token)
             with decoding():  # A wait for our own CPU must not let more lists start, each with a page in memory.
                 async with _large_page if len(packed) > _SMALL_PAGE_BYTES else nullcontext():
                     last = await take_page(packed)
-            if not last.next_page:
+            if not (token := last.next_page):
                 return last.resource_version
-    finally:
-        asked.cancel()

@@ -5,6 +5,7 @@ import errno
 import ipaddress
 import socket
 import time
+from collections.abc import Callable
 from functools import partial
 
 import pycurl
@@ -14,6 +15,9 @@ from scheduling.kube.endpoint import STREAM_RESET, Endpoint, Options, Tls
 from scheduling.kube.errors import OutOfResources, Unreachable
 from scheduling.kube.multi import Multi, OnDone
 
+OnStart = Callable[[bytes], object]  # Gets the first bytes of a long answer, while the rest is on its way.
+
+_START_BYTES = 2048
 _LOOKUPS = loop.Limiter(count=16, patience_seconds=1)
 _LOOKUP_LASTS_SECONDS = 300
 _COMMON: Options = {
@@ -116,13 +120,14 @@ class Session:
 class Transfer:
     """One request and its answer. Whoever makes one closes it, and only one task waits on it."""
 
-    def __init__(self, session: Session, limit: int) -> None:
+    def __init__(self, session: Session, limit: int, on_start: OnStart | None = None) -> None:
         self.session = session
         self.curl = pycurl.Curl()
         self.overflowed = False  # More than `limit` bytes were waiting to be taken.
         self.following = False  # It is a stream whose answer has begun.
         self.ended = False
         self._limit = limit
+        self._on_start = on_start
         self._started = self._streaming = False
         self._received = bytearray()
         self._news: asyncio.Future[None] | None = None  # An `asyncio.Event` takes five times the memory.
@@ -226,6 +231,9 @@ class Transfer:
             self._received += data
         except MemoryError:
             self._failure = OutOfResources("memory")
+        if self._on_start and len(self._received) >= _START_BYTES:
+            asyncio.get_running_loop().call_soon(self._on_start, bytes(self._received[:_START_BYTES]))
+            self._on_start = None
         self.overflowed = len(self._received) > self._limit
         return 0 if self.overflowed or self._failure else len(data)
 
