@@ -38,6 +38,7 @@ def as_operated(pod_set: PodSet, item: ManifestObject, part: Part) -> PodSet:
         operated=Operated(
             role=role.name,
             api_version=operator.api_version,
+            component=operator.component,
             watched=watched.name,
             selector=role.requirements,
             owner_pattern=role.owner_pattern,
@@ -46,7 +47,7 @@ def as_operated(pod_set: PodSet, item: ManifestObject, part: Part) -> PodSet:
             minds_env_values=reading.minds_env_values,
             suspended=reading.suspended,
         ),
-        unknown=(f"We do not check that the operator of {item.title} runs, or how it is set up.",),
+        unknown=(f"We do not check how the operator of {item.title} is set up.",),
     )
     return replace(pod_set, objections=(*pod_set.objections, *reading.objections, *_labels_we_lack(pod_set)))
 

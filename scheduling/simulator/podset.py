@@ -78,6 +78,7 @@ class Operated(Struct, frozen=True, kw_only=True):
 
     role: str  # Such as "head" or "worker".
     api_version: str
+    component: str  # Its operator, as the names of that one's pods have it.
     watched: str  # The name of its kind in a snapshot.
     selector: tuple[Requirement, ...]  # Finds the role's pods in a cluster.
     owner_pattern: str = ""  # A regular expression that their owner's name must match too.

@@ -7,7 +7,7 @@ from dashboard.demo.workloads import pod_webhook, workload
 from scheduling.manifests.operators import OPERATORS
 from tests.admission.builders import POLICY_API, admitted, aged, namespace, verdict
 from tests.fit.builders import cpu, deployment
-from tests.manifests.operators import SAMPLES
+from tests.manifests.operators import OPERATOR_PODS, SAMPLES
 from tests.rules.builders import MINUTE, NOW
 
 URL = {"clientConfig": {"url": "https://hook.example/"}}
@@ -95,7 +95,9 @@ def test_an_operators_own_webhook_that_is_down_refuses_its_kind(name):
     served = {"served": frozenset({kind.name})}
 
     assert verdict(admitted([namespace(), hook(rules=own)], manifest, **served)) == "webhook"
-    assert verdict(admitted([namespace(), hook(rules=own), endpoints(True)], manifest, **served)) is True
+    assert (
+        verdict(admitted([namespace(), hook(rules=own), endpoints(True), *OPERATOR_PODS], manifest, **served)) is True
+    )
     assert verdict(admitted([namespace(), hook(rules=own)], deployment(), **served)) is True
 
 

@@ -44,7 +44,10 @@ def test_a_rollout_needs_argo_rollouts_and_its_webhook(plane):
     assert f"does not serve Rollout ({ARGO})" in answer.reasons[0]
 
     plane.api.create(crds._definition(ARGO, "Rollout", "Namespaced", {}))
-    eventually(lambda: fit(usage_of(plane), request(rollout)).fits is True)
+    plane.api.create(make.pod("argo-rollouts-dashboard-0", node="n"))
+    eventually(lambda: "Nothing shows that argo-rollouts runs" in fit(usage_of(plane), request(rollout)).reasons[0])
+    plane.api.create(make.pod("argo-rollouts-0", node="n"))
+    assert fit(usage_of(plane), request(rollout)).fits is True
 
     rule = {"apiGroups": ["argoproj.io"], "apiVersions": ["*"], "operations": ["CREATE"], "resources": ["rollouts"]}
     plane.api.create(pod_webhook("hook", rules=[rule]))

@@ -9,6 +9,7 @@ from scheduling.simulator.queries.fit import fit
 from tests.fit.builders import request
 from tests.kueue.builders import GPU, TOLERATION, Earlier, cluster_usage, cohort, job, queue, with_identity
 from tests.kueue.cases import CASES, ONE_GPU, SHARED, STRICT, labelled, served, suspended
+from tests.manifests.operators import OPERATOR_PODS
 
 
 def ask(objects, *manifests, **overrides):
@@ -161,7 +162,7 @@ def test_an_operators_workload_is_admitted_as_a_whole_and_resumed(quota, fits, r
     roles = [{"name": name, "template": {"spec": job(1, pods)["spec"]}} for name, pods in (("lead", 1), ("work", 4))]
     job_set = m.manifest("jobset.x-k8s.io/v1alpha2", "JobSet", "new", spec={"suspend": True, "replicatedJobs": roles})
     served = frozenset(each.name for each in WATCHED_KINDS)
-    answer = ask(queue(h100=quota), labelled(job_set, {k.QUEUE_LABEL: "team"}), served=served)
+    answer = ask([*queue(h100=quota), *OPERATOR_PODS], labelled(job_set, {k.QUEUE_LABEL: "team"}), served=served)
     assert (answer.fits, answer.replicas) == (fits, replicas), answer.reasons
 
 

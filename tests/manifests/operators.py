@@ -5,6 +5,21 @@ from copy import deepcopy
 from dashboard.demo import manifests as make
 
 
+def own_pod(name, **fields):
+    """An add-on's own pod. It is on a node that the cluster does not list, so that it takes no room."""
+    return make.pod(name, node="system", namespace="add-ons", **fields)
+
+
+# Named as their makers' charts and manifests name them.
+OPERATOR_PODS = [
+    own_pod(f"{name}-5d8f7c9b6-x7k2p")
+    for name in (
+        *("jobset-controller-manager", "lws-controller-manager", "kuberay-operator", "training-operator"),
+        *("mpi-operator", "volcano-controllers"),
+    )
+]
+
+
 def template(cpu="1", name="main", labels=None, gpus=0, **spec):
     resources = {"requests": {"cpu": cpu}} | ({"limits": {make.GPU: gpus}} if gpus else {})
     containers = [{"name": name, "image": "app:1", "resources": resources}]

@@ -7,7 +7,8 @@ from copy import deepcopy
 import msgspec
 import pytest
 
-from scheduling.kinds.pod import Owner
+from dashboard.demo.manifests import condition
+from scheduling.kinds.pod import PODS, Owner
 from scheduling.manifests.documents import ManifestError
 from scheduling.manifests.operators import OPERATED_KINDS, OPERATORS
 from scheduling.simulator.queries.fit import fit
@@ -15,10 +16,12 @@ from scheduling.simulator.request import FitRequest
 from tests.admission.builders import namespace, quota, usage_of
 from tests.fit.builders import apart, ask, cpu, node, pod, request, term, workloads
 from tests.manifests.operators import (
+    OPERATOR_PODS,
     SAMPLES,
     job_set,
     leader_worker_set,
     mpi_job,
+    own_pod,
     pytorch_job,
     ray_cluster,
     ray_job,
@@ -32,10 +35,12 @@ from tests.rules.builders import read, stored
 
 SERVED = frozenset(kind.name for kind in OPERATED_KINDS)
 MI = 2**20
+CRASHING = {"phase": "Running", "conditions": [condition("Ready", False)]}
 
 
-def answer(manifest, cores=100, objects=(), **overrides):
-    return ask([node("n", cpu=str(cores)), *objects], manifest, **{"served": SERVED} | overrides)
+def answer(manifest, cores=100, objects=(), operators=OPERATOR_PODS, **overrides):
+    running = [read(PODS, stored(each)) for each in operators]
+    return ask([node("n", cpu=str(cores)), *running, *objects], manifest, **{"served": SERVED} | overrides)
 
 
 def existing(name, *, manifest=None, **status):
@@ -48,6 +53,31 @@ def existing(name, *, manifest=None, **status):
         for index in range(count)
     ]
     return pods, {kind.name: {"default/train": read(kind, stored((manifest or sample) | {"status": status}))}}
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_crds_that_an_operator_left_behind_are_no_yes(name):
+    pods, _ = existing(name)
+    found = answer(SAMPLES[name][0] | {"metadata": {"name": "other"}}, objects=pods, operators=())
+
+    assert found.fits is None
+    assert "the cluster has no pod of that name" in found.reasons[0]
+    assert answer(SAMPLES[name][0], 1, operators=()).fits is False
+
+
+@pytest.mark.parametrize(
+    ("operators", "fits"),
+    [
+        ([own_pod("ml-kuberay-operator-1")], True),
+        ([own_pod("renamed-1", labels={"app": "kuberay-operator"})], True),
+        ([own_pod("kuberay-operator-1", phase="Pending"), own_pod("kuberay-operator-2")], True),
+        ([own_pod("kuberay-operator-1", phase="Pending")], None),
+        ([own_pod("kuberay-operator-1") | {"status": CRASHING}], None),
+        ([own_pod("kuberay-apiserver-1"), own_pod("mpi-operator-1")], None),
+    ],
+)
+def test_a_yes_needs_a_ready_pod_of_its_own_operator(operators, fits):
+    assert answer(ray_cluster(), operators=operators).fits is fits
 
 
 def test_every_row_has_a_sample():
@@ -149,7 +179,7 @@ def test_an_added_container_must_pass_pod_security():
         "allowPrivilegeEscalation": False,
         "capabilities": {"drop": ["ALL"]},
     }
-    cluster = usage_of(namespace({"pod-security.kubernetes.io/enforce": "restricted"}), served=SERVED)
+    cluster = usage_of(namespace({"pod-security.kubernetes.io/enforce": "restricted"}), *OPERATOR_PODS, served=SERVED)
 
     def fits(**spec):
         return fit(cluster, request(ray_cluster({"template": secure}, head=secure, **spec))).fits
@@ -168,7 +198,7 @@ def test_an_added_container_must_pass_pod_security():
 )
 def test_a_quota_counts_the_other_objects(manifest, resource, needed):
     def fits(hard):
-        return fit(usage_of(quota({resource: str(hard)}, {}), served=SERVED), request(manifest)).fits
+        return fit(usage_of(quota({resource: str(hard)}, {}), *OPERATOR_PODS, served=SERVED), request(manifest)).fits
 
     assert (fits(needed), fits(needed - 1)) == (True, False)
 

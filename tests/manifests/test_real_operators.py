@@ -1,4 +1,4 @@
-"""Operators' workloads on a real API server that has minimal CRDs. None of the operators runs."""
+"""Operators' workloads on a real API server that has minimal CRDs. Their pods are there, but none of them runs."""
 
 import json
 
@@ -13,7 +13,7 @@ from scheduling.simulator.queries.fit import fit
 from tests.admission.real import context_of, usage_of
 from tests.conftest import lend
 from tests.fit.builders import request
-from tests.manifests.operators import SAMPLES
+from tests.manifests.operators import OPERATOR_PODS, SAMPLES
 
 pytestmark = pytest.mark.real
 
@@ -31,6 +31,9 @@ def plane(lab):
 
 def test_fit_follows_what_is_served_and_what_exists(plane):
     plane.api.create(make.node("n", cpu="6"))
+    assert fit(usage_of(plane), request(SAMPLES["JobSet"][0])).fits is None
+    for each in (make.namespace("add-ons"), *OPERATOR_PODS):
+        plane.api.create(each)
     usage = usage_of(plane)
     for name, (manifest, _) in SAMPLES.items():
         asked = with_dry_runs(context_of(plane), usage, read_manifest([Source(json.dumps(manifest).encode())]))

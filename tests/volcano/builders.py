@@ -12,6 +12,7 @@ from scheduling.kinds.node import NODES
 from scheduling.kinds.pod import PODS
 from scheduling.manifests.operators import OPERATORS
 from scheduling.rules.usage import compute_usage
+from tests.manifests.operators import own_pod
 from tests.rules.builders import read, stored
 
 API, JOB_API, GPU = "scheduling.volcano.sh/v1beta1", "batch.volcano.sh/v1alpha1", make.GPU
@@ -82,15 +83,12 @@ def flat(objects):
 
 
 def scheduler_pod(**fields):
-    """It is on a node that the cluster does not list, so that it takes no room."""
-    return make.pod(
-        "scheduler", node="system", namespace="volcano-system", labels={"app": "volcano-scheduler"}, **fields
-    )
+    return own_pod("scheduler", labels={"app": "volcano-scheduler"}, **fields)
 
 
 def cluster(*objects, scheduler=True, **overrides):
     kinds = defaultdict(dict, nodes={}, pods={})
-    for each in flat([*objects, [scheduler_pod()] * scheduler]):
+    for each in flat([*objects, own_pod("volcano-controllers-0"), [scheduler_pod()] * scheduler]):
         kind, metadata = _KINDS[each["kind"]], each["metadata"]
         kinds[kind.name]["/".join(filter(None, (metadata.get("namespace"), metadata["name"])))] = read(
             kind, stored(each)

@@ -43,7 +43,7 @@ def test_a_gang_is_all_or_nothing(manifests):
 SIGNS = {
     "only the CRDs and a queue": ([], None),
     "its scheduler's pod": ([scheduler_pod()], True),
-    "a pod that it has placed": (running("other", ["gpu-0"], gpus=0), True),
+    "only a pod that it once placed": (running("other", ["gpu-0"], gpus=0), None),
     "its scheduler has since stopped": ([scheduler_pod(phase="Pending"), running("other", ["gpu-0"], gpus=0)], None),
 }
 

@@ -18,6 +18,7 @@ from scheduling.rules.text import pluralize
 from scheduling.simulator.admission.base import Admission
 from scheduling.simulator.podset import VOLCANO_SCHEDULER, Gang
 from scheduling.simulator.results import Cause, Diagnosis
+from scheduling.simulator.state.components import why_it_may_not_run
 
 _DEFAULTS = "We take it that Volcano's scheduler has its default plugins."
 
@@ -140,7 +141,7 @@ def _let_through(ledger: Ledger, gang: Gang, applicant: Applicant, taken: Amount
 def _mark(admission: Admission, gang: Gang) -> None:
     admission.pod_set = replace(admission.pod_set, gang=replace(gang, modelled=True))
     admission.caveat(_DEFAULTS)
-    if doubt := admission.state.extension(StateLedger).scheduler_doubt:
+    if doubt := why_it_may_not_run(admission.state, "volcano-scheduler"):  # By default it holds no Lease.
         admission.caveat(doubt, voids_yes=True)
 
 

@@ -94,14 +94,6 @@ class Ledger:
         return min((pod.spec.priority for each in self.members.values() for pod in each.bound), default=inf)
 
     @cached_property
-    def scheduler_doubt(self) -> str:
-        """Why its scheduler may not run, or nothing. Uninstalling leaves the CRDs, and by default it holds no Lease."""
-        if own := [pod for pod in self.snapshot.pods.values() if pod.labels.get("app") == "volcano-scheduler"]:
-            return "" if any(map(self.snapshot.is_ready, own)) else "No pod of Volcano's scheduler is Ready."
-        placed = any(each.bound for each in self.members.values())
-        return "" if placed else "Nothing shows that Volcano's scheduler runs: it has no pod here, and has placed none."
-
-    @cached_property
     def used(self) -> Amounts:
         """By the pods of every scheduler."""
         return total(pod.requests for pod in self.snapshot.pods.values() if pod.node)

@@ -90,6 +90,7 @@ class Operator:
     api_version: str
     kind: str
     read: Callable[[Reading], None]
+    component: str  # What the names of its own pods have in them, as its makers install it.
     longest_name: int = 63
     updatable: bool = False  # Its operator scales and replaces the pods of one that exists. A job's does not.
     shown_as: str = ""  # If a built-in kind has its name.
