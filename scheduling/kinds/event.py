@@ -14,6 +14,7 @@ StartCause = Literal["sandbox", "mount", "image"]
 
 _START_CAUSES: dict[str, StartCause] = {
     "FailedCreatePodSandBox": "sandbox",
+    "FailedCreatePodContainer": "sandbox",  # The pod's cgroup, which comes before its sandbox.
     "FailedMount": "mount",
     "FailedAttachVolume": "mount",
     "FailedMapVolume": "mount",

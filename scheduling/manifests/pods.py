@@ -13,8 +13,8 @@ from scheduling.kinds.common.podspec import (
     Toleration,
 )
 from scheduling.manifests.documents import Field
+from scheduling.rules.selectors import required_node_affinity
 from scheduling.simulator.admission.defaults import TOLERATED_FOR_A_WHILE
-from scheduling.simulator.constraints import required_node_affinity
 
 _TOLERATED_BY_DAEMONS = ("disk-pressure", "memory-pressure", "pid-pressure", "unschedulable")
 

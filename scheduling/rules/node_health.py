@@ -27,12 +27,13 @@ _FAILURE_TAINTS = {
     "node.kubernetes.io/out-of-service",
     SHUTDOWN_TAINT,
 }
-_AGENT_NOT_READY = "/agent-not-ready"
+_AGENT_NOT_READY = "agent-not-ready"  # Under an autoscaler, Cilium's ends in `/cilium-agent-not-ready`.
 _NOT_FOR_WORKLOADS = {
     # The last two are Rancher's.
     *(f"node-role.kubernetes.io/{role}" for role in ("control-plane", "master", "controlplane", "etcd")),
     "CriticalAddonsOnly",
 }
+_CORDON_TAINT = "node.kubernetes.io/unschedulable"
 _REMOVAL_TAINTS = {"karpenter.sh/disrupted", "ToBeDeletedByClusterAutoscaler"}
 
 
@@ -43,6 +44,18 @@ def pressures(node: Node) -> list[str]:
 def is_failure_taint(taint: Taint) -> bool:
     """Any other taint dedicates a node, and says nothing about its health."""
     return taint.effect != "PreferNoSchedule" and (taint.key in _FAILURE_TAINTS or taint.key.endswith(_AGENT_NOT_READY))
+
+
+def dedicating_taints(node: Node) -> list[Taint]:
+    return [
+        taint
+        for taint in node.taints
+        if taint.effect != "PreferNoSchedule" and taint.key != _CORDON_TAINT and not is_failure_taint(taint)
+    ]
+
+
+def is_dedicated(node: Node) -> bool:
+    return bool(node.taints and dedicating_taints(node))
 
 
 def failure_taints(node: Node) -> set[str]:

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from scheduling.kinds.common.podspec import (
     Labels,
     LabelSelector,
+    NodeSelector,
+    PodSpec,
     Requirement,
     Toleration,
 )
@@ -67,6 +69,10 @@ def _format_requirement(part: Requirement) -> str:
         sign = {"In": "=", "NotIn": "!=", "Gt": ">", "Lt": "<"}.get(part.operator, " ")
         return f"{part.key}{sign}{part.values[0]}"
     return f"{part.key} {part.operator.lower()} ({', '.join(part.values)})"
+
+
+def required_node_affinity(spec: PodSpec) -> NodeSelector | None:
+    return spec.affinity.node_affinity.required if spec.affinity and spec.affinity.node_affinity else None
 
 
 def tolerated(taint: Taint, tolerations: Iterable[Toleration]) -> bool:

@@ -1,13 +1,9 @@
 """The parts of a pod spec that restrict where the pod may run."""
 
-from scheduling.kinds.common.podspec import Labels, NodeSelector, PodAffinityTerm, PodSpec, Port, SpreadConstraint
+from scheduling.kinds.common.podspec import Labels, PodAffinityTerm, PodSpec, Port, SpreadConstraint
 from scheduling.rules.selectors import Selector, equalities, flattened
 
 ANY_ADDRESS = "0.0.0.0"
-
-
-def required_node_affinity(spec: PodSpec) -> NodeSelector | None:
-    return spec.affinity.node_affinity.required if spec.affinity and spec.affinity.node_affinity else None
 
 
 def affinity_terms(spec: PodSpec) -> tuple[PodAffinityTerm, ...]:

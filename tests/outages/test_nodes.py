@@ -137,3 +137,22 @@ def test_with_no_node_it_takes_two_namespaces_to_close_it(rig, cluster, monkeypa
     worker.await_state("cluster", "not_ready")
     cluster.api.create(m.node("new", ready=False, taints=tainted("node.kubernetes.io/not-ready")))
     assert await_detail(worker, "1 more starting").state == "degraded"
+
+
+def test_a_dedicated_node_does_not_hide_that_every_worker_is_cordoned(worker, cluster, monkeypatch):
+    monkeypatch.setattr(waiting_for_nodes, "WAITED_LONG_AFTER", timedelta())
+    cluster.api.create(m.node("gpu", taints=tainted("nvidia.com/gpu")))
+    for name in NAMES:
+        cluster.api.patch(m.node(name), {"spec": {"unschedulable": True}})
+    cluster.start_scheduler()
+    await_refusal(worker, cluster, m.pod("first", namespace="shop"))
+    assert status("cluster").state == "ready"
+
+    await_refusal(worker, cluster, second := m.pod("second", namespace="search"))
+    closed = status("cluster")
+    assert (closed.state, closed.accepting_work) == ("not_ready", False)
+    assert "Only tainted nodes are usable" in closed.reasons[0]
+
+    cluster.api.patch(m.node("n1"), {"spec": {"unschedulable": False}})
+    eventually(lambda: cluster.api.get(second)["spec"].get("nodeName"))
+    assert worker.await_state("cluster", "ready").accepting_work is True

@@ -76,6 +76,26 @@ def test_nodes_without_addresses_close_the_cluster_until_their_pods_start(rig, p
     assert (reported(), changes_sent(plane)) == ([], [])
 
 
+def test_a_network_that_fails_everywhere_closes_it_although_no_node_has_two_teams_pods(rig, plane):
+    api, pods = plane.api, []
+    plane.start_scheduler()
+    set_policy(stalled_after_seconds=0)
+    worker = rig(plane)
+    for team in TEAMS:
+        pods.append(pod := api.create(m.pod("web", namespace=team, requests={"cpu": "5"})))  # One fits on a node.
+        eventually(lambda pod=pod: api.get(pod)["spec"].get("nodeName"))
+        api.set_status(pod, kubelet.waiting(at=datetime.now(UTC) - timedelta(minutes=3)))
+        api.create(kubelet.event(pod))
+    worker.poll_until(lambda: "no IP addresses" in str(starting_check()["evidence"]))
+    worker.poll()
+    assert (status("other").state, status("other").accepting_work, reported()) == ("not_ready", False, [])
+    [view] = poll_fleet(Catalog([str(worker.kubeconfig)]).read().contexts.values())
+    assert view.accepting_work is False
+
+    api.set_status(pods[0], kubelet.running())
+    assert worker.await_state("other", "ready").accepting_work is True
+
+
 def test_the_wait_for_nodes_without_addresses_does_not_begin_with_our_read_of_events(rig, plane):
     plane.start_scheduler()
     set_policy(stalled_after_seconds=WAIT_SECONDS)

@@ -217,6 +217,15 @@ def test_after_a_sign_of_repair_only_a_new_refusal_and_a_new_wait_close_it(repai
     assert states(*polls, (200, again), (319, again), (320, again)) == [False, True, False, False, False, False, True]
 
 
+def test_a_webhook_that_crashes_again_closes_it_without_a_new_refusal():
+    down, up = cluster(), cluster(endpoint_slices=endpoints("10.0.0.1"))
+    polls = [(0, down), (60, down), (75, up), (90, down), (149, down), (150, down), (165, up), (900, up)]
+    assert states(*polls) == [False, True, False, False, False, True, False, False]
+
+    served = cluster(endpoint_slices=endpoints("10.0.0.1"), pods=[pod("ads", -70 * SECOND)])
+    assert states((0, down), (60, down), (75, served), (90, down), (600, down)) == [False, True, False, False, False]
+
+
 def test_a_success_still_counts_when_its_pod_is_gone():
     assert states((0, cluster(pods=[pod("ads", SECOND)])), (1, cluster()), (600, cluster())) == [False] * 3
 

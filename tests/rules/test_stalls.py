@@ -10,7 +10,7 @@ from scheduling.kinds.image_pull import IMAGE_PULLS
 from scheduling.kinds.persistent_volume_claim import Claim
 from scheduling.rules.not_started import not_started
 from scheduling.rules.readiness import Evidence, Problem, State, judge
-from scheduling.rules.readiness.starting import FAILURE_LAPSES_AFTER
+from scheduling.rules.readiness.sandboxes import FAILURE_LAPSES_AFTER
 from scheduling.rules.timers import Timers
 from scheduling.rules.usage import compute_usage
 from tests.rules.builders import MINUTE, NOW, SECOND, node, read, snapshot, stored
@@ -142,6 +142,7 @@ def pulling(objects, at=LATER):
 
 STARTING = {
     "no sandbox": (failing(), True),
+    "no cgroup": (failing("FailedCreatePodContainer"), True),
     "not accepted": (both(node="n"), True),
     "one namespace": (failing()[::2], False),
     "slow, with no failure": (failing()[:2], False),
@@ -177,6 +178,59 @@ def test_one_node_of_three_only_degrades():
     readiness = look(WAIT, failing(), nodes=[node("n"), node("b"), node("c")])
     assert readiness.state is State.DEGRADED
     assert readiness.not_starting == {"n": f"2 pods in search and shop get no sandbox: {kubelet.NO_ADDRESS}."}
+
+
+def spread(count, teams=TEAMS, reason="FailedCreatePodSandBox", step=1, **fields):
+    """One failing pod on each of that many nodes."""
+    pods = [
+        pod(teams[n % len(teams)], f"web-{n}", node=f"n{n * step}", status=kubelet.waiting(at=NOW), **fields)
+        for n in range(count)
+    ]
+    return [*pods, *(kubelet.event(each, reason, at=NOW) for each in pods)]
+
+
+def fleet(count, zones=1, **fields):
+    return [node(f"n{n}", zone=str(n % zones), **fields) for n in range(count)]
+
+
+IN_A_POOL = {"nodeSelectorTerms": [{"matchExpressions": [{"key": "pool", "operator": "Exists"}]}]}
+WHOLE_CLUSTER = {
+    "five nodes of a hundred": (spread(5), fleet(100), True),
+    "four of a hundred": (spread(4), fleet(100), False),
+    "most of a few": (spread(3), fleet(4), True),
+    "half of a few": (spread(2), fleet(4), False),
+    "one namespace": (spread(9, TEAMS[:1]), fleet(9), False),
+    "most zones": (spread(5), fleet(30, zones=3), True),
+    "one zone": (spread(10, step=3), fleet(30, zones=3), False),
+    "pods that choose a pool": (spread(5, nodeSelector={"pool": "new"}), fleet(9), False),
+    "by affinity": (
+        spread(5, affinity={"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": IN_A_POOL}}),
+        fleet(9),
+        False,
+    ),
+    "pods that choose Linux": (spread(5, nodeSelector={"kubernetes.io/os": "linux"}), fleet(9), True),
+    "a dedicated pool": (spread(5), [*fleet(5, taint="nvidia.com/gpu"), node("a"), node("b")], False),
+    "nodes that have been cordoned": (spread(5), [*fleet(5, cordoned=True), node("a"), node("b")], False),
+    "mounts": (spread(5, reason="FailedMount"), fleet(9), False),
+    "a pod started before": ([*spread(5), started(NOW - SECOND, node="n8")], fleet(9), True),
+    "a pod started since": ([*spread(5), started(LATER, node="n8")], fleet(9), False),
+    "on the host's network": ([*spread(5), started(LATER, node="n8", hostNetwork=True)], fleet(9), True),
+}
+
+
+@pytest.mark.parametrize(("objects", "nodes", "closed"), WHOLE_CLUSTER.values(), ids=list(WHOLE_CLUSTER))
+def test_pods_that_fail_wherever_the_scheduler_spreads_them(objects, nodes, closed):
+    assert problems_after_the_wait(objects, nodes=nodes) == ({Problem.NOT_STARTING} if closed else set())
+    assert look(WAIT, objects, nodes=nodes).state is (State.NOT_READY if closed else State.READY)
+
+
+def test_the_whole_cluster_stays_closed_across_a_gap_and_reopens_with_one_start():
+    polls, outage, nodes = Polls(), spread(5), {"nodes": fleet(9)}
+    assert [polls.at(after, outage, **nodes).state for after in (0 * WAIT, WAIT - SECOND)] == [State.READY] * 2
+    assert polls.at(WAIT, outage, **nodes).reasons == ["No new pod starts: 5 wait for a sandbox on 5 nodes."]
+    assert polls.at(2 * WAIT, outage, gap=True, start_failures=None, **nodes).state is State.NOT_READY
+    assert polls.at(3 * WAIT, [*outage, started(NOW + 3 * WAIT, node="n8")], **nodes).state is State.READY
+    assert [polls.at(times * WAIT, outage, **nodes).state for times in (4, 6)] == [State.READY] * 2
 
 
 OUTAGES = pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from scheduling.kinds.common.meta import Cached
 from scheduling.kinds.common.podspec import Labels, NodeSelectorTerm, PodSpec, Toleration
 from scheduling.kinds.common.quantities import Amounts
 from scheduling.kinds.common.requests import pod_requests
-from scheduling.simulator.constraints import required_node_affinity
+from scheduling.rules.selectors import required_node_affinity
 
 
 class Placement(Cached, frozen=True):

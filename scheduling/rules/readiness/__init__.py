@@ -4,7 +4,17 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from datetime import datetime
 
-from scheduling.rules.readiness import api_server, creating, hub_reports, leases, losses, members, nodes, pressure
+from scheduling.rules.readiness import (
+    api_server,
+    creating,
+    hub_reports,
+    leases,
+    losses,
+    members,
+    nodes,
+    pressure,
+    untainted,
+)
 from scheduling.rules.readiness.base import (
     DEFAULT_MIN_READY_PERCENT,
     DEFAULT_STALLED_AFTER_SECONDS,
@@ -49,6 +59,7 @@ CHECKS: tuple[Callable[[CheckInputs], Iterable[Check]], ...] = (
     check_starting,
     pressure.check,
     nodes.check,
+    untainted.check,
     losses.check,
 )
 

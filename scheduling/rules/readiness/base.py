@@ -7,6 +7,7 @@ from enum import StrEnum
 
 from scheduling.kinds.lease import Lease, LeaseSpec
 from scheduling.kinds.node import Node
+from scheduling.kinds.pod import Pod
 from scheduling.rules.text import pluralize
 from scheduling.rules.timers import LeaseTimer, Timers
 from scheduling.rules.usage import ClusterUsage
@@ -81,6 +82,8 @@ class WaitingPods:
     count: int = 0
     namespaces: Collection[str] = ()  # In which one has waited for 10 minutes.
     for_parked_node: str = ""  # One that has waited for 15 minutes, and would fit a node that is shut down.
+    long: Sequence[Pod] = ()  # Those that have waited for 10 minutes.
+    namespaces_past_scale_up: Collection[str] = ()  # In which one has waited for 30 minutes.
 
 
 @dataclass(frozen=True, slots=True)

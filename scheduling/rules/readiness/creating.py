@@ -32,6 +32,7 @@ class _Tracked(Struct):
     revision: str
     endpoints: list[str]
     lapsed_at: datetime  # The last success or sign of a repair. Only later refusals count.
+    lapsed_for_good_at: datetime  # The same without new endpoints, which a crashing webhook gains with each restart.
     last_refusal: datetime
     outage: Check | None = None
 
@@ -85,14 +86,17 @@ def _track(failing: FailingWebhook, snapshot: Snapshot, before: _Tracked | None)
     endpoints = _ready(slices)
     last_refusal = max(each.failure.last_seen for each in failing.refused)
     if before is None:  # We did not see what changed, so any write may have been the repair.
-        lapsed_at = max([configuration.changed, *(each.changed for each in slices)])
-    elif configuration.revision != before.revision or set(endpoints) - set(before.endpoints):
-        lapsed_at = max(before.lapsed_at, last_refusal)
+        for_good, lapsed_at = configuration.changed, max([configuration.changed, *(each.changed for each in slices)])
     else:
-        lapsed_at = before.lapsed_at
-    lapsed_at = failing.last_admitted(snapshot.pods.values(), lapsed_at)
+        for_good, lapsed_at = before.lapsed_for_good_at, before.lapsed_at
+        if configuration.revision != before.revision:
+            for_good = max(for_good, last_refusal)
+        if set(endpoints) - set(before.endpoints):
+            lapsed_at = max(lapsed_at, last_refusal)
+    for_good = failing.last_admitted(snapshot.pods.values(), for_good)
+    lapsed_at = max(lapsed_at, for_good) if endpoints else for_good
     outage = before.outage if before and before.lapsed_at == lapsed_at else None
-    return _Tracked(configuration.revision, endpoints, lapsed_at, last_refusal, outage)
+    return _Tracked(configuration.revision, endpoints, lapsed_at, for_good, last_refusal, outage)
 
 
 def _ready(slices: Iterable[EndpointSlice]) -> list[str]:

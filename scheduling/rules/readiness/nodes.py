@@ -82,6 +82,15 @@ def _judge(found: NodeCount, evidence: Evidence, min_ready_percent: int) -> Chec
             evidence=(f"Pods are unschedulable in {first_few(namespaces, _MAX_NAMED)}.",),
             advice="Uncordon or add nodes. If an autoscaler should add them, read its log and check its limits.",
         )
+    if not uncordoned and len(namespaces := evidence.waiting.namespaces_past_scale_up) > 1:
+        return Check(
+            _NAME,
+            State.NOT_READY,
+            f"No new node has become usable, and pods have waited for 30 minutes{aside}.",
+            Problem.NO_USABLE_NODE,
+            evidence=(f"Pods are unschedulable in {first_few(namespaces, _MAX_NAMED)}.",),
+            advice="New nodes may be replaced before they get Ready. Check their image, kubelet and network agent.",
+        )
     if not usable:
         detail = f"There is no usable node{aside}. The cluster may scale up from zero."
         return Check(_NAME, State.DEGRADED, detail, Problem.NO_USABLE_NODE)
@@ -102,7 +111,7 @@ def _unusable(state: State, part: str, aside: str, found: NodeCount, evidence: E
         lines.append(f"The pod {pod} has waited for 15 minutes, and would fit a node that is shut down.")
     advice = []
     if node_health.NOT_READY in by_failure:
-        advice.append("For a node that is not Ready, check its machine and its kubelet.")
+        advice.append("For a node that is not Ready, check its machine and its kubelet, or delete it if it is gone.")
     if by_failure.keys() - {node_health.NOT_READY, node_health.NOT_STARTING}:
         advice.append(
             "For a tainted node, check what should remove the taint, such as the cloud controller or the network "

@@ -1,95 +1,74 @@
-"""Nodes that are Ready and do not start pods. The check of nodes counts them as unusable."""
+"""The Starting check, for each node and for the whole cluster. The check of nodes counts a stalled one as unusable."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from datetime import datetime, timedelta
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from datetime import datetime
 
-from msgspec import Struct
-
-from scheduling.kinds.event import START_FAILURES
-from scheduling.kinds.image_pull import IMAGE_PULLS
 from scheduling.kinds.pod import Pod
 from scheduling.rules.findings.not_starting_pods import RULE
-from scheduling.rules.not_started import KubeletEvents, NotStarted
+from scheduling.rules.node_health import is_dedicated
+from scheduling.rules.not_started import NotStarted
 from scheduling.rules.readiness.base import Check, CheckInputs, Evidence, Problem, StalledNode, State, not_checked
+from scheduling.rules.readiness.sandboxes import Sandboxes, Stall, nth_since, why_unread, without_sandbox
+from scheduling.rules.selectors import required_node_affinity
 from scheduling.rules.text import first_few, pluralize, sentence
-from scheduling.rules.usage import NodeUsage
-
-# A kubelet keeps trying, and reports that at least every five minutes.
-FAILURE_LAPSES_AFTER = timedelta(minutes=20)
+from scheduling.rules.usage import ClusterUsage
 
 _NAME = "Starting"
 _NEEDS = ("starting",)
-_NOTES = "starting/nodes"
 _MAX_NODES_SHOWN = 5
-
-
-class _Note(Struct, frozen=True):
-    last_start: datetime | None = None  # The pod that started may finish, and then leaves the cache.
-    stalled: bool = False
+_ENOUGH_NODES = 5  # To speak for a cluster of any size, if no pod starts on the others.
+_PLATFORM_LABELS = {"kubernetes.io/os", "kubernetes.io/arch"}
 
 
 def stalled_nodes(evidence: Evidence, now: datetime) -> dict[str, StalledNode]:
     """Those on which pods of two namespaces have waited for a sandbox, while none has started."""
     if evidence.cluster_usage is None:
         return {}
-    timers, events = evidence.timers, KubeletEvents(evidence.cluster_usage.snapshot)
-    loading = not events.readable and not _why_unread(evidence)
-    old_notes = timers.recall(_NOTES, dict[str, _Note]) or {}
-    notes, stalled = {}, {}
-    for name, node_usage in evidence.cluster_usage.nodes.items():
-        if not node_usage.not_started or not node_usage.node.ready:
-            continue
-        note = old_notes.get(name, _Note())
-        waiting = list(_without_sandbox(node_usage, events))
-        if _second_namespace_since(waiting) is None:
-            continue
-        last_start = max(filter(None, (note.last_start, *_starts(node_usage, events))), default=None)
-        waiting = [each for each in waiting if last_start is None or each.since >= last_start]
-        # A failed read of Events, or a restart of ours, must not reopen the cluster.
-        failing = [each for each in waiting if _sandbox_fails(each, now) or (note.stalled and not events.readable)]
-        # Events are read on demand, and the timer need not wait for their first list.
-        if began := _second_namespace_since(waiting if loading and not timers.one_look else failing):
-            since = timers.expired(f"starting/{name}/{last_start}", evidence.stalled_after, now=now, began=began)
-            if since and _second_namespace_since(failing):
-                stalled[name] = StalledNode(since, _describe(failing))
-        notes[name] = _Note(last_start, name in stalled)
-    timers.remember(_NOTES, notes or None)
+    stalled = {}
+    with closing(Sandboxes(evidence, evidence.cluster_usage, now, "starting/nodes")) as sandboxes:
+        for name, node_usage in evidence.cluster_usage.nodes.items():
+            if node_usage.not_started and node_usage.node.ready:
+                waiting = list(without_sandbox(node_usage, sandboxes.events))
+                if stall := sandboxes.stall(name, waiting, [node_usage], _second_namespace_since):
+                    stalled[name] = StalledNode(stall.since, _describe(stall.failing))
     return stalled
 
 
-def _why_unread(evidence: Evidence) -> str:
-    return evidence.unread.get(START_FAILURES.name) or evidence.unread.get(IMAGE_PULLS.name, "")
+def _stalled_cluster(inputs: CheckInputs, cluster_usage: ClusterUsage) -> Stall | None:
+    """The scheduler spreads new pods, so when the network fails everywhere, few nodes may get two namespaces' pods.
+
+    Only pods that it could have put on any node speak for the cluster. One pool's or one zone's trouble is not enough.
+    """
+    nodes = {node.name: node for node in inputs.nodes if node.ready and not (node.cordoned or is_dedicated(node))}
+    nodes_needed = max(2, min(len(nodes) // 2 + 1, _ENOUGH_NODES))
+    zones_needed = len({node.zone for node in nodes.values()}) // 2 + 1
+
+    def began(waiting: list[NotStarted]) -> datetime | None:
+        times = (
+            nth_since(waiting, 2, lambda pod: pod.namespace),
+            nth_since(waiting, nodes_needed, lambda pod: pod.node),
+            nth_since(waiting, zones_needed, lambda pod: nodes[pod.node].zone),
+        )
+        return max(filter(None, times)) if all(times) else None
+
+    with closing(Sandboxes(inputs.evidence, cluster_usage, inputs.now, "starting/cluster")) as sandboxes:
+        waiting = [
+            each
+            for name, node_usage in cluster_usage.nodes.items()
+            if node_usage.not_started and name in nodes
+            for each in without_sandbox(node_usage, sandboxes.events)
+            if _runs_anywhere(each.pod)
+        ]
+        return sandboxes.stall("all", waiting, cluster_usage.nodes.values(), began)
 
 
-def _second_namespace_since(waiting: Iterable[NotStarted]) -> datetime | None:
-    """Since when pods of two namespaces have waited. None if they are all in one."""
-    oldest_first = sorted(waiting, key=lambda each: each.since)
-    return next((each.since for each in oldest_first if each.pod.namespace != oldest_first[0].pod.namespace), None)
+def _runs_anywhere(pod: Pod) -> bool:
+    return (pod.spec.node_selector or {}).keys() <= _PLATFORM_LABELS and not required_node_affinity(pod.spec)
 
 
-def _without_sandbox(node_usage: NodeUsage, events: KubeletEvents) -> Iterator[NotStarted]:
-    """Without the pods whose sandbox can fail by their own choice of runtime or network."""
-    for pod in node_usage.not_started:
-        if not (pod.spec.runtime_class_name or pod.extra_networks or events.has_sandbox(pod)):
-            yield events.explain(pod)
-
-
-def _sandbox_fails(waiting: NotStarted, now: datetime) -> bool:
-    if waiting.failure is None:
-        return waiting.cause == "sandbox"
-    return waiting.cause == "sandbox" and now - waiting.failure.last_seen < FAILURE_LAPSES_AFTER
-
-
-def _starts(node_usage: NodeUsage, events: KubeletEvents) -> Iterator[datetime | None]:
-    """A pod on the host's network needs no address, so it starts even where no other can."""
-    return (
-        _sandbox_time(pod, events) for pod in node_usage.pods if not pod.spec.host_network and events.has_sandbox(pod)
-    )
-
-
-def _sandbox_time(pod: Pod, events: KubeletEvents) -> datetime | None:
-    times = (pod.milestones.sandbox_at, pod.milestones.started_at, events.first_pulls.get(pod.uid))
-    return min(filter(None, times), default=pod.scheduled_at)
+def _second_namespace_since(waiting: list[NotStarted]) -> datetime | None:
+    return nth_since(waiting, 2, lambda pod: pod.namespace)
 
 
 def _describe(waiting: list[NotStarted]) -> str:
@@ -106,9 +85,11 @@ def _describe(waiting: list[NotStarted]) -> str:
 def check_starting(inputs: CheckInputs) -> Iterator[Check]:
     if inputs.evidence.cluster_usage is None or not inputs.runs_pods:
         return
-    if inputs.stalled_nodes:
+    if stall := _stalled_cluster(inputs, inputs.evidence.cluster_usage):
+        yield _none_starts(stall)
+    elif inputs.stalled_nodes:
         yield _failed(inputs.stalled_nodes)
-    elif problem := _why_unread(inputs.evidence):
+    elif problem := why_unread(inputs.evidence):
         yield not_checked(_NAME, sentence(f"Events cannot be read: {problem}"), needs=_NEEDS)
     else:
         yield Check(_NAME, State.READY, "Nothing shows that a node has stopped starting pods.", needs=_NEEDS)
@@ -124,4 +105,18 @@ def _failed(stalled: Mapping[str, StalledNode]) -> Check:
         since=min(each.since for each in stalled.values()),
         evidence=tuple(f"{name}: {stalled[name].detail}" for name in sorted(stalled)[:_MAX_NODES_SHOWN]),
         advice=RULE.advice,
+    )
+
+
+def _none_starts(stall: Stall) -> Check:
+    nodes = {each.pod.node for each in stall.failing}
+    return Check(
+        _NAME,
+        State.NOT_READY,
+        f"No new pod starts: {len(stall.failing):,} wait for a sandbox on {len(nodes):,} nodes.",
+        Problem.NOT_STARTING,
+        since=stall.since,
+        evidence=(_describe(stall.failing), f"They are on {first_few(nodes, _MAX_NODES_SHOWN)}."),
+        advice="Check what all nodes share: the network plugin, its credentials and its free IP addresses, and the "
+        "registry of the sandbox image.",
     )

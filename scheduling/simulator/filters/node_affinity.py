@@ -1,8 +1,7 @@
 """Refuses nodes that do not match the pod's `nodeSelector` and required node affinity."""
 
 from scheduling.kinds.common.podspec import NodeSelectorTerm, Requirement
-from scheduling.rules.selectors import equalities, format_selector, satisfies
-from scheduling.simulator.constraints import required_node_affinity
+from scheduling.rules.selectors import equalities, format_selector, required_node_affinity, satisfies
 from scheduling.simulator.filters.base import Filter
 from scheduling.simulator.results import Cause
 from scheduling.simulator.state.nodesets import NodeSet, has

@@ -6,9 +6,10 @@ from msgspec.structs import replace
 
 from scheduling.kinds.common.podspec import PodSpec
 from scheduling.kinds.pod import Pod
+from scheduling.rules.selectors import required_node_affinity
 from scheduling.rules.text import join_and, pluralize
 from scheduling.rules.usage import ClusterUsage
-from scheduling.simulator.constraints import hard_constraints, required_node_affinity
+from scheduling.simulator.constraints import hard_constraints
 from scheduling.simulator.cycle import ENABLED_FILTERS, SchedulingCycle, run_filters
 from scheduling.simulator.diagnosis import deciding_filter, diagnose, funnel
 from scheduling.simulator.filters.base import Filter, PodSignature

@@ -5,10 +5,9 @@ from itertools import islice
 
 from scheduling.kinds.pod import Pod
 from scheduling.rules.budgets import scaled
-from scheduling.rules.selectors import tolerated
+from scheduling.rules.selectors import required_node_affinity, tolerated
 from scheduling.rules.text import first_few
 from scheduling.simulator.caveats import Caveat
-from scheduling.simulator.constraints import required_node_affinity
 from scheduling.simulator.results import Cause, Diagnosis
 from scheduling.simulator.rollout.base import Rollout, Stop
 from scheduling.simulator.rollout.plan import Plan

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from scheduling.kinds.common.podspec import PodSpec
 from scheduling.kinds.common.quantities import exact
 from scheduling.kinds.common.revision import IMMUTABLE_FIELDS
+from scheduling.rules.selectors import required_node_affinity
 from scheduling.rules.text import join_and
-from scheduling.simulator.constraints import affinity_terms, anti_affinity_terms, required_node_affinity
+from scheduling.simulator.constraints import affinity_terms, anti_affinity_terms
 from scheduling.simulator.podset import PodSet, full_spec
 from scheduling.simulator.results import Cause, Diagnosis
 from scheduling.simulator.rollout.running import Running

@@ -14,12 +14,11 @@ from scheduling.kinds.node_pool import NodePool
 from scheduling.kinds.persistent_volume_claim import CLAIMS
 from scheduling.kinds.pod import Pod
 from scheduling.rules.node_health import is_failure_taint, is_for_workloads
-from scheduling.rules.selectors import equalities, satisfies
+from scheduling.rules.selectors import equalities, required_node_affinity, satisfies
 from scheduling.simulator.constraints import (
     affinity_terms,
     anti_affinity_terms,
     hard_constraints,
-    required_node_affinity,
 )
 from scheduling.simulator.podset import PodSet
 from scheduling.simulator.scale_up.autoscalers import AUTOSCALER_TAINTS

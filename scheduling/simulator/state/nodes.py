@@ -6,9 +6,8 @@ from functools import cached_property
 
 from scheduling.kinds.common.podspec import NodeSelectorTerm, PodSpec, Requirement, SpreadConstraint
 from scheduling.kinds.node import Node, Taint
-from scheduling.rules.selectors import equalities, satisfies, tolerated
+from scheduling.rules.selectors import equalities, required_node_affinity, satisfies, tolerated
 from scheduling.rules.text import first_few
-from scheduling.simulator.constraints import required_node_affinity
 from scheduling.simulator.state.nodesets import NodeSet, members, set_of, union
 
 

@@ -1,0 +1,70 @@
+"""Dedicated nodes must not hide the loss of every node on which a pod without tolerations can run."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+
+from scheduling.kinds.pod import Pod
+from scheduling.rules.node_health import dedicating_taints, is_dedicated
+from scheduling.rules.readiness.base import Check, CheckInputs, Problem, State
+from scheduling.rules.selectors import tolerated
+from scheduling.rules.text import first_few, pluralize
+
+# An autoscaler removes such nodes, and may then fail to add any. A cluster that never had one is meant to have none.
+REMEMBERED_FOR = timedelta(days=7)
+QUIET_FOR = timedelta(minutes=10)
+_SEEN_NOTE = "untainted_node_seen"
+_BINDING_NOTE = "untainted/last_binding"
+
+
+def check(inputs: CheckInputs) -> Iterator[Check]:
+    timers, count, now = inputs.evidence.timers, inputs.count, inputs.now
+    if not all(map(is_dedicated, count.nodes)):
+        timers.remember(_SEEN_NOTE, now.replace(minute=0, second=0, microsecond=0))
+    seen = timers.recall(_SEEN_NOTE, datetime)
+    last_binding = timers.recall(_BINDING_NOTE, datetime)
+    timers.remember(_BINDING_NOTE, None)
+    if not seen or now - seen > REMEMBERED_FOR or len(namespaces := _shut_out(inputs)) < 2:
+        return
+    # Remembered, because the pod that was bound may finish, and then leaves the cache.
+    last_binding = max(filter(None, (last_binding, *_bindings(inputs))), default=None)
+    timers.remember(_BINDING_NOTE, last_binding)
+    overdue = namespaces.intersection(inputs.evidence.waiting.namespaces_past_scale_up)
+    starting = len(overdue) < 2 and not all(map(is_dedicated, count.starting))
+    busy = last_binding is not None and now - last_binding < QUIET_FOR
+    yield Check(
+        "Untainted nodes",
+        State.DEGRADED if starting or busy else State.NOT_READY,
+        f"Only tainted nodes are usable, and pods in {pluralize(len(namespaces), 'namespace')} tolerate none of them.",
+        Problem.NO_USABLE_NODE,
+        evidence=(
+            f"Pods have been unschedulable for 10 minutes in {first_few(namespaces)}.",
+            "Other pods are still being bound." if busy else "No pod has been bound in that time.",
+        ),
+        advice="Uncordon, repair or add nodes without taints. If an autoscaler should add them, read its log.",
+    )
+
+
+def _shut_out(inputs: CheckInputs) -> set[str]:
+    """The namespaces of pods that have waited long and tolerate no usable node, if each of those is dedicated."""
+    if not (pods := inputs.evidence.waiting.long):
+        return set()
+    usable = (node for node in inputs.nodes if node.name not in inputs.count.unusable and not node.cordoned)
+    pools = {tuple(dedicating_taints(node)) for node in usable}
+    if not pools or () in pools:
+        return set()
+    waiting = {(pod.namespace, pod.spec.tolerations) for pod in pods if not _is_for_one_node(pod)}
+    return {
+        namespace
+        for namespace, tolerations in waiting
+        if not any(all(tolerated(taint, tolerations) for taint in taints) for taints in pools)
+    }
+
+
+def _bindings(inputs: CheckInputs) -> Iterator[datetime | None]:
+    if cluster_usage := inputs.evidence.cluster_usage:
+        for node in inputs.nodes:
+            yield from (pod.scheduled_at for pod in cluster_usage.nodes[node.name].pods if not _is_for_one_node(pod))
+
+
+def _is_for_one_node(pod: Pod) -> bool:
+    return pod.owner is not None and pod.owner.kind in ("DaemonSet", "Node")
