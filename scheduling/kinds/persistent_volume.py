@@ -59,7 +59,7 @@ def _decode(item: VolumeSchema) -> Volume:
         claim=(reference.namespace, reference.name) if reference else None,
         has_claim_uid=bool(reference and reference.uid),
         node_affinity=item.spec.node_affinity.required,
-        storage_class=intern(item.spec.storage_class_name),
+        storage_class=item.metadata.annotations.storage_class_or(item.spec.storage_class_name),
         labels=labels_of(item.metadata),
         size=amounts(item.spec.capacity).get("storage", 0),
         access_modes=item.spec.access_modes,

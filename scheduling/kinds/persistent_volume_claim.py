@@ -41,7 +41,7 @@ def _decode(item: ClaimSchema) -> Claim:
         name=item.metadata.name,
         volume=item.spec.volume_name,
         bind_completed=item.metadata.annotations.bind_completed is not None,
-        storage_class=intern(item.spec.storage_class_name),
+        storage_class=item.metadata.annotations.storage_class_or(item.spec.storage_class_name),
         access_modes=item.spec.access_modes,
         selected_node=item.metadata.annotations.selected_node,
         size=amounts(item.spec.resources.requests or {}).get("storage", 0),

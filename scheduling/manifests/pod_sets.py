@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from scheduling.kinds.common.meta import Annotations
 from scheduling.kinds.common.podspec import Labels, LabelSelector, PodSpec
 from scheduling.kinds.common.quantities import rounded_up
 from scheduling.kinds.common.requests import pod_requests
@@ -27,19 +28,24 @@ class BundledStorage:
         self.claims = {(o.namespace, o.name): o.field for o in objects if o.kind == "PersistentVolumeClaim"}
         self._naming = Counter(each["spec"]["volumeName"].read(str, "") for each in self.claims.values())
 
-    def claim(self, name: str, spec: Field, *, per_replica: bool) -> NewClaim:
-        size, storage_class = spec["resources"]["requests"]["storage"], spec["storageClassName"]
+    def claim(self, name: str, field: Field, *, per_replica: bool) -> NewClaim:
+        spec, annotations = field["spec"], field["metadata"]["annotations"].read(Annotations, Annotations())
+        size, storage_class = spec["resources"]["requests"]["storage"], annotations.storage_class
+        if storage_class is None and spec["storageClassName"]:
+            storage_class = spec["storageClassName"].read(str, "")
         source = spec["dataSourceRef"] if spec["dataSourceRef"].value else spec["dataSource"]
         return NewClaim(
             name=name,
             per_replica=per_replica,
-            storage_class=storage_class.read(str, "") if storage_class else None,
+            storage_class=storage_class,
             volume=spec["volumeName"].read(str, ""),
             size=rounded_up({"storage": quantity(size)})["storage"] if size else 0,
             access_modes=spec["accessModes"].read(tuple[str, ...], ()),
             volume_mode=spec["volumeMode"].read(str, "Filesystem"),
             selector=spec["selector"].read(LabelSelector, LabelSelector()) if spec["selector"] else None,
             data_source=title_in(source)[:320] if source.value else "",
+            bind_completed=annotations.bind_completed is not None,
+            selected_node=annotations.selected_node,
         )
 
     def objections(self, namespace: str, own: tuple[NewClaim, ...]) -> Iterator[Objection]:
@@ -56,7 +62,7 @@ class BundledStorage:
         others = [
             (name, field) for (where, name), field in self.claims.items() if where == namespace and name not in names
         ]
-        return tuple(self.claim(name, field["spec"], per_replica=False) for name, field in others) if own else ()
+        return tuple(self.claim(name, field, per_replica=False) for name, field in others) if own else ()
 
 
 def read_pod_set(item: ManifestObject, storage: BundledStorage) -> PodSet:
@@ -119,14 +125,14 @@ def _with_claims(
     item: ManifestObject, spec: PodSpec, field: Field, storage: BundledStorage
 ) -> tuple[PodSpec, tuple[NewClaim, ...]]:
     templates = item.field["spec"]["volumeClaimTemplates"] if item.kind == "StatefulSet" else ()
-    by_volume = {template["metadata"]["name"].read(str, ""): template["spec"] for template in templates}
+    by_volume = {template["metadata"]["name"].read(str, ""): template for template in templates}
     new = [storage.claim(f"{name}-{item.name}", claim, per_replica=True) for name, claim in by_volume.items()]
     volumes = []
     for volume, raw in zip(spec.volumes, field["volumes"], strict=True):
         if volume.name in by_volume:  # A template replaces the volume of its name.
             continue
         if volume.ephemeral is not None:
-            claim = raw["ephemeral"]["volumeClaimTemplate"]["spec"]
+            claim = raw["ephemeral"]["volumeClaimTemplate"]
             new.append(
                 replace(storage.claim(f"{volume.name} {item.placeholder}", claim, per_replica=True), ephemeral=True)
             )
@@ -136,7 +142,7 @@ def _with_claims(
             volumes.append(volume)
             name = volume.persistent_volume_claim.claim_name
             if brought := storage.claims.get((item.namespace, name)):
-                new.append(storage.claim(name, brought["spec"], per_replica=False))
+                new.append(storage.claim(name, brought, per_replica=False))
     return replace(spec, volumes=tuple(volumes)), tuple(new)
 
 

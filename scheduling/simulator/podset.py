@@ -38,6 +38,9 @@ class NewClaim(Struct, frozen=True, kw_only=True):
     volume_mode: str = "Filesystem"
     selector: LabelSelector | None = None
     data_source: str = ""  # As `Kind/name`.
+    # These two are annotations, which a claim that was saved from a cluster has.
+    bind_completed: bool = False
+    selected_node: str = ""
 
     @classmethod
     def like(cls, claim: Claim, name: str) -> "NewClaim":

@@ -31,6 +31,27 @@ def test_unless_the_workload_runs_with_it_already(kind, before, fits):
     assert apply_over([LINUX], running, update).fits is fits
 
 
+@pytest.mark.parametrize(("pool", "fits"), [("tuned", True), ("plain", None)])
+def test_and_on_the_nodes_that_it_asks_for(pool, fits):
+    nodes = [node(name, labels={"pool": name}) for name in ("tuned", "plain")]
+    running = deployed(workload("Deployment", 1, nodeSelector={"pool": "tuned"}, **sysctl("kernel.sem")), ["tuned"])
+    update = workload("Deployment", 1, image="app:2", nodeSelector={"pool": pool}, **sysctl("kernel.sem"))
+    assert apply_over(nodes, running, update).fits is fits
+
+
+@pytest.mark.parametrize(
+    ("shared", "name", "fits"),
+    [
+        ("hostNetwork", "net.ipv4.ip_unprivileged_port_start", None),
+        ("hostIPC", "kernel.shm_rmid_forced", None),
+        ("hostNetwork", "kernel.shm_rmid_forced", True),
+        ("hostIPC", "net.ipv4.ip_unprivileged_port_start", True),
+    ],
+)
+def test_no_sysctl_may_change_a_namespace_of_the_host(shared, name, fits):
+    assert ask([LINUX], deployment(**{shared: True}, **sysctl(name))).fits is fits
+
+
 @pytest.mark.parametrize("make", [deployment, daemon_set])
 @pytest.mark.parametrize(
     ("nodes", "spec", "fits"),

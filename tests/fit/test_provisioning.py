@@ -28,6 +28,10 @@ def named(name, namespace="default"):
     return make.claim(name, namespace=namespace, storageClassName="", volumeName="v")
 
 
+def annotated(manifest, key, value):
+    return manifest | {"metadata": manifest["metadata"] | {"annotations": {key: value}}}
+
+
 def clone_of(name, field="dataSource"):
     return make.claim("data", **{field: {"kind": "PersistentVolumeClaim", "name": name}})
 
@@ -42,6 +46,7 @@ CASES = {
         [],
         "asks for ReadWriteMany",
     ),
+    "ReadOnlyMany": (cluster(), [make.claim("data", accessModes=["ReadOnlyMany"])], "asks for ReadOnlyMany"),
     "of a raw disk": (cluster(), [make.claim("data", volumeMode="Block", **MANY)], ""),
     "of a file server": (cluster("efs.csi.aws.com"), [make.claim("data", **MANY)], ""),
     "a selector": (cluster(), [make.claim("data", selector={"matchLabels": {"x": "y"}})], "matches the selector"),
@@ -52,8 +57,11 @@ CASES = {
     ),
     "a clone of nothing": (cluster(), [clone_of("old")], "is a clone of old"),
     "by reference": (cluster(), [clone_of("old", "dataSourceRef")], "is a clone of old"),
-    "of the cluster's claim": ([*cluster(), claim("old")], [clone_of("old")], ""),
-    "of the manifest's": (cluster(), [make.claim("old"), clone_of("old")], ""),
+    "of a bound claim": ([*cluster(), replace(BOUND, name="old")], [clone_of("old")], ""),
+    "of a larger one": ([*cluster(), replace(BOUND, name="old", size=2**40)], [clone_of("old")], "is larger"),
+    "of one that is going": ([*cluster(), replace(BOUND, name="old", deleting=True)], [clone_of("old")], "not a bound"),
+    "of one that waits": ([*cluster(), claim("old")], [clone_of("old")], "not a bound claim"),
+    "of a new one": (cluster(), [make.claim("old"), clone_of("old")], "not a bound claim"),
     "that was made long ago": ([*cluster(), BOUND, disk("v", "a")], [clone_of("old")], ""),
     "a volume that one claim names": (cluster(), [nfs(), named("data")], ""),
     "that two name": (cluster(), [nfs(), named("logs", "other"), named("data")], "Several claims name the volume v"),
@@ -65,6 +73,18 @@ def test_a_claim_that_may_get_no_volume_is_no_yes(objects, brought, doubt):
     answer = ask(objects, *brought, WEB)
     assert answer.fits is (None if doubt else True)
     assert doubt in " ".join(answer.reasons)
+
+
+def test_the_old_annotation_for_a_class_comes_first():
+    files = replace(CLOUD, name="files", provisioner="nfs.example", default=False)
+    old = annotated(make.claim("data", **MANY), "volume.beta.kubernetes.io/storage-class", "files")
+    assert [ask([*cluster(driver="nfs.example"), *classes], old, WEB).fits for classes in ([files], [])] == [True, False]
+
+
+@pytest.mark.parametrize(("selected", "fits"), [("a", True), ("of-another-cluster", False)])
+def test_a_new_claim_that_has_selected_a_node_is_provisioned_only_there(selected, fits):
+    chosen = annotated(make.claim("data"), "volume.kubernetes.io/selected-node", selected)
+    assert ask(cluster(), chosen, WEB).fits is fits
 
 
 def test_a_snapshot_is_named_as_not_checked():
@@ -94,6 +114,7 @@ def test_a_pod_that_names_its_node_needs_a_claim_that_does_not_wait_for_the_sche
         ({"storageClass": "fast"}, "Did you mean storageClassName"),
         ({"accessModes": ["ReadWriteonce"]}, "is not one of ReadWriteOnce"),
         ({"accessModes": []}, "accessModes: this field is required"),
+        ({"accessModes": ["ReadWriteOnce", "ReadWriteOncePod"]}, "beside another mode"),
         ({"resources": {}}, "storage: this field is required"),
     ],
 )

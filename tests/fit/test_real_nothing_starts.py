@@ -12,7 +12,7 @@ from scheduling.simulator.queries.fit import fit
 from tests.admission.real import context_of, dry_run, usage_of
 from tests.fit.builders import deployment, request
 from tests.fit.deployed import workload
-from tests.fit.test_provisioning import named, nfs
+from tests.fit.test_provisioning import annotated, named, nfs
 from tests.support.lab import Lab
 from tests.support.waiting import eventually
 
@@ -135,6 +135,35 @@ def test_a_volume_that_was_saved_with_its_claims_uid_is_never_bound(plane, uid, 
     plane.api.create(named("data"))
     plane.start_controllers("persistentvolume-binder")
     eventually(lambda: plane.api.get(stored)["status"]["phase"] == phase)
+
+
+@pytest.mark.parametrize(
+    ("volume", "claim", "phase"),
+    [
+        (nfs(), named("data"), "Bound"),
+        (nfs(claimRef={"namespace": "default", "name": "data"}), named("data"), "Lost"),
+        (nfs(), make.claim("data", storageClassName=""), "Lost"),
+    ],
+)
+def test_a_claim_that_was_saved_as_bound_gets_only_a_volume_that_names_no_claim(plane, volume, claim, phase):
+    claim = annotated(claim, "pv.kubernetes.io/bind-completed", "yes")
+    assert fit(usage_of(plane), request(volume, claim, deployment(claims=["data"]))).fits is (phase == "Bound")
+
+    plane.api.create(volume)
+    stored = plane.api.create(claim)
+    plane.start_controllers("persistentvolume-binder")
+    eventually(lambda: plane.api.get(stored)["status"]["phase"] == phase)
+
+
+def test_the_old_annotation_for_a_class_still_counts(plane):
+    volume = plane.api.create(annotated(nfs(), "volume.beta.kubernetes.io/storage-class", "old"))
+    plane.start_controllers("persistentvolume-binder")
+    eventually(lambda: plane.api.get(volume)["status"]["phase"] == "Available")
+    claim = annotated(make.claim("data", storageClassName="other"), "volume.beta.kubernetes.io/storage-class", "old")
+    assert fit(usage_of(plane), request(claim, deployment(claims=["data"]))).fits is True
+
+    stored = plane.api.create(claim)
+    eventually(lambda: plane.api.get(stored)["status"]["phase"] == "Bound")
 
 
 def test_a_claim_that_waits_for_its_consumer_does_not_notice_a_pod_that_names_its_node(plane):

@@ -1,6 +1,7 @@
 """The metadata and status fields that every kind has, and the base of the cached structs."""
 
 from datetime import UTC, datetime
+from sys import intern
 from typing import Annotated
 
 from msgspec import Meta, Struct, field
@@ -36,11 +37,16 @@ class Annotations(Shape, frozen=True):
     reservation: str | None = field(default=None, name="scheduling.koordinator.sh/reservation-allocated")
     bind_completed: str | None = field(default=None, name="pv.kubernetes.io/bind-completed")
     selected_node: str = field(default="", name="volume.kubernetes.io/selected-node")
+    # Kubernetes still puts it before `storageClassName`.
+    storage_class: str | None = field(default=None, name="volume.beta.kubernetes.io/storage-class")
     default_class: str = field(default="", name="storageclass.kubernetes.io/is-default-class")
     networks: str = field(default="", name="k8s.v1.cni.cncf.io/networks")
     default_network: str = field(default="", name="v1.multus-cni.io/default-network")
     pod_group: str = field(default="", name="scheduling.k8s.io/group-name")
     gang: str = field(default="", name="gang.scheduling.koordinator.sh/name")
+
+    def storage_class_or(self, named: str) -> str:
+        return intern(named if self.storage_class is None else self.storage_class)
 
     @property
     def protected(self) -> bool:

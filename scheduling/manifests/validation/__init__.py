@@ -20,7 +20,7 @@ from scheduling.simulator.podset import Objection
 __all__ = ["check_own_claim", "check_workload", "quantity"]
 
 _API_VERSIONS = {
-    **dict.fromkeys(("Pod", "ReplicationController"), "v1"),
+    **dict.fromkeys(("Pod", "ReplicationController", "PersistentVolumeClaim"), "v1"),
     **dict.fromkeys(("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet"), "apps/v1"),
     **dict.fromkeys(("Job", "CronJob"), "batch/v1"),
     "Rollout": ARGO_ROLLOUTS.api_version,
@@ -40,8 +40,7 @@ def check_workload(item: ManifestObject) -> tuple[Objection, ...]:
     field, kind = item.field, item.kind
     if item.part:
         return _check_role(item, item.part)
-    if field["apiVersion"].value != _API_VERSIONS[kind]:
-        raise field["apiVersion"].error(f"Kubernetes serves a {kind} only as {_API_VERSIONS[kind]}.")
+    _check_version(kind, field)
     newer: list[tuple[Field, int]] = []
     if kind != "Rollout":
         check_fields(field, OBJECTS[kind], newer)
@@ -75,6 +74,7 @@ def check_workload(item: ManifestObject) -> tuple[Objection, ...]:
 def check_own_claim(field: Field) -> Iterator[Objection]:
     """Like `check_workload`, for a PersistentVolumeClaim. Without it, kubectl would still create the workload."""
     newer: list[tuple[Field, int]] = []
+    _check_version("PersistentVolumeClaim", field)
     check_fields(field, OBJECTS["PersistentVolumeClaim"], newer)
     _check_identity("PersistentVolumeClaim", field["metadata"])
     check_claim(field["spec"])
@@ -96,6 +96,11 @@ def _check_role(item: ManifestObject, part: Part) -> tuple[Objection, ...]:
     for container in (*template["spec"]["containers"], *template["spec"]["initContainers"]):
         newer += refused_by_older_releases(container)
     return (*_gets_no_pods(item, template["spec"]), *_newer_fields(newer))
+
+
+def _check_version(kind: str, field: Field) -> None:
+    if field["apiVersion"].value != _API_VERSIONS[kind]:
+        raise field["apiVersion"].error(f"Kubernetes serves a {kind} only as {_API_VERSIONS[kind]}.")
 
 
 def _check_identity(kind: str, metadata: Field) -> None:

@@ -71,6 +71,8 @@ def check_claim(spec: Field) -> None:
     require(spec, "accessModes")
     for mode in spec["accessModes"]:
         check_choice(mode, "ReadWriteOnce", "ReadOnlyMany", "ReadWriteMany", "ReadWriteOncePod")
+    if len(modes := {mode.value for mode in spec["accessModes"]}) > 1 and "ReadWriteOncePod" in modes:
+        raise spec["accessModes"].error("ReadWriteOncePod cannot stand beside another mode.")
     require(spec["resources"]["requests"], "storage")
     if not quantity(size := spec["resources"]["requests"]["storage"]):
         raise size.error("this must be above zero.")

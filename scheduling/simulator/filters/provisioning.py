@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from scheduling.kinds.persistent_volume_claim import Claim
 from scheduling.simulator.caveats import Caveat
 from scheduling.simulator.podset import NewClaim, PodSet
 from scheduling.simulator.state.storage import Storage, VolumeRequest
@@ -12,6 +13,7 @@ _DISK_PROVISIONERS = (
     *("dobs.csi.digitalocean.com", "csi.hetzner.cloud", "linodebs.csi.linode.com", "rbd.csi.ceph.com"),
     "rancher.io/local-path",
 )
+_NOT_FOR_READERS = ("ebs.csi.aws.com", "ebs.csi.eks.amazonaws.com", "rancher.io/local-path")
 
 
 def binding_caveats(storage: Storage, pod_set: PodSet, name: str, request: VolumeRequest) -> Iterator[Caveat]:
@@ -34,14 +36,21 @@ def provisioning_caveats(
     shares_files = "ReadWriteMany" in request.access_modes and request.volume_mode == "Filesystem"
     if shares_files and provisioner.endswith(_DISK_PROVISIONERS):
         yield Caveat(f"Claim {name} asks for ReadWriteMany, which {provisioner} is likely to refuse.", voids_yes=True)
+    if "ReadOnlyMany" in request.access_modes and provisioner in _NOT_FOR_READERS:
+        yield Caveat(f"Claim {name} asks for ReadOnlyMany, which {provisioner} is likely to refuse.", voids_yes=True)
     if request.selector is not None:
         sentence = f"No free volume matches the selector of claim {name}, and provisioners refuse a claim that has one."
         yield Caveat(sentence, voids_yes=True)
     if new is None or not new.data_source or f"{pod_set.namespace}/{name}" in storage.claims:
         return
     kind, _, source = new.data_source.partition("/")
-    brought = {each.name for each in (*pod_set.new_claims, *pod_set.rival_claims)}
     if kind != "PersistentVolumeClaim":
         yield Caveat(f"We do not check that claim {new.name} can be filled from {new.data_source}.")
-    elif source not in brought and f"{pod_set.namespace}/{source}" not in storage.claims:
-        yield Caveat(f"Claim {new.name} is a clone of {source}, which is not in its namespace.", voids_yes=True)
+    elif problem := _why_not_cloned(storage.claims.get(f"{pod_set.namespace}/{source}"), request):
+        yield Caveat(f"Claim {new.name} is a clone of {source}, which {problem}.", voids_yes=True)
+
+
+def _why_not_cloned(source: Claim | None, request: VolumeRequest) -> str:
+    if source is None or source.deleting or not (source.volume and source.bind_completed):
+        return "is not a bound claim of its namespace"
+    return "is larger" if source.size > request.size else ""

@@ -136,10 +136,16 @@ class VolumeBinding(VolumeFilter):
             self._limits[f"cannot reach the volume of claim {name}"] = reach
         elif isinstance(wanted, Claim):
             self._add_existing(wanted)
+        elif wanted.bind_completed and not self._is_unclaimed(wanted.volume):
+            self._refuse(f"The claim {name} would be Lost. Remove its annotation pv.kubernetes.io/bind-completed.")
         elif wanted.volume:
             self._add_named(name, wanted)
         else:
             self._add_new(name, wanted)
+
+    def _is_unclaimed(self, name: str) -> bool:
+        volume = self.state.storage.volumes.get(name)
+        return volume is not None and volume.claim is None
 
     def _add_existing(self, claim: Claim) -> None:
         storage = self.state.storage
@@ -153,7 +159,7 @@ class VolumeBinding(VolumeFilter):
         elif claim.volume or storage_class is None or not storage_class.waits_for_consumer:
             self._refuse(f"The claim {claim.name} is not bound, and must be before the pod is scheduled.")
         else:
-            self._request(claim.name, claim, claim.storage_class, claim.selected_node)
+            self._request(claim.name, claim, claim.storage_class)
 
     def _add_volume(self, name: str, volume_name: str) -> Volume | None:
         storage = self.state.storage
@@ -196,9 +202,10 @@ class VolumeBinding(VolumeFilter):
                 Caveat(f"Claim {claim.name} is bound before scheduling, and we cannot tell in which zone.")
             )
 
-    def _request(self, name: str, claim: Claim | NewClaim, class_name: str, selected_node: str = "") -> VolumeRequest:
+    def _request(self, name: str, claim: Claim | NewClaim, class_name: str) -> VolumeRequest:
+        selector = flattened(claim.selector)
         request = VolumeRequest(
-            claim.size, class_name, claim.access_modes, claim.volume_mode, flattened(claim.selector), selected_node
+            claim.size, class_name, claim.access_modes, claim.volume_mode, selector, claim.selected_node
         )
         kept = self.state.storage.kept_for.get((self.pod_set.namespace, name))
         self._requests[name] = replace(request, kept=kept.name) if kept and big_enough(kept, request) else request

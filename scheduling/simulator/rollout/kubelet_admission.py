@@ -14,6 +14,7 @@ from scheduling.simulator.rollout.running import Running
 from scheduling.simulator.state.cluster import ClusterState
 
 _OS = "kubernetes.io/os"
+_IPC_SYSCTLS = ("kernel.shm", "kernel.msg", "kernel.sem", "fs.mqueue.")
 
 
 def kubelet_caveats(state: ClusterState, pod_set: PodSet, running: Running) -> Iterator[Caveat]:
@@ -22,7 +23,11 @@ def kubelet_caveats(state: ClusterState, pod_set: PodSet, running: Running) -> I
         return
     minor = minor_version(state.snapshot.version) or NEWEST_MINOR
     unsafe = {name for name in _sysctls(pod) if SAFE_SYSCTLS.get(name, minor + 1) > minor}
-    if unsafe and (unproven := unsafe - _sysctls_in_use(running)):
+    shared = ("net.",) * pod.host_network + _IPC_SYSCTLS * pod.host_ipc
+    if of_host := {name for name in _sysctls(pod) if name.startswith(shared)}:
+        sentence = f"A kubelet rejects the pods of {pod_set.title}, since {first_few(of_host)} would change its host."
+        yield Caveat(sentence, voids_yes=True)
+    elif unsafe and (unproven := unsafe - _sysctls_in_use(state, pod_set, running)):
         sentence = (
             f"A kubelet rejects the pods of {pod_set.title} unless its allowedUnsafeSysctls has {first_few(unproven)}."
         )
@@ -42,9 +47,11 @@ def _sysctls(pod: SecuredPod) -> set[str]:
     return {each.name.replace("/", ".") for each in pod.security_context.sysctls}
 
 
-def _sysctls_in_use(running: Running) -> set[str]:
-    """Those of the workload's controllers whose pods have all started."""
-    started = Counter(pod.owner.name for pod in running.pods if pod.owner and pod.node and not pod.startup)
+def _sysctls_in_use(state: ClusterState, pod_set: PodSet, running: Running) -> set[str]:
+    """Those of the workload's controllers whose pods have all been admitted, by nodes that its new pods may get."""
+    nodes, allowed = state.nodes, state.nodes.selected_by(pod_set.spec)
+    admitted = (pod for pod in running.pods if pod.node and (not pod.startup or pod.startup.has_sandbox))
+    started = Counter(pod.owner.name for pod in admitted if pod.owner and nodes.named(pod.node) & allowed)
     proven = [
         each
         for name, each in running.controllers.items()
