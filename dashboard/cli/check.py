@@ -37,7 +37,7 @@ def run(args: argparse.Namespace) -> int:
 def _describe(context: Context, access: Access) -> Iterator[str]:
     verdict = "ok" if access.usable else "not usable" if access.reachable else "unreachable"
     yield f"{context.name}: {verdict}"
-    detected = ", ".join(access.detected) or ("" if access.problem else "no hub, no Koordinator")
+    detected = ", ".join(access.detected) or ("" if access.problem else "no hub or add-on")
     facts = {
         "Server": context.server,
         "Version": access.version,

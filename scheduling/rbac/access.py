@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 
 import msgspec
 
-from scheduling.installed import HUB_TYPES, RESERVATIONS
+from scheduling.installed import HUB_TYPES, RESERVATIONS, WATCHED_KINDS, detected
 from scheduling.kinds.common.permissions import Feature, Permission, Role
 from scheduling.rbac.features import features_for
 from scheduling.rbac.policy_rules import Rule, as_rules
@@ -33,6 +33,7 @@ class Access(msgspec.Struct, frozen=True):
     user: str = ""
     hubs: tuple[str, ...] = ()  # Keys of HUB_TYPES.
     koordinator: bool = False  # Whether it has reservations. The API and `check --json` use this name.
+    add_ons: tuple[str, ...] = ()  # The names of its other integrations, such as "kueue".
     features: tuple[FeatureAccess, ...] = ()
     unknown: tuple[str, ...] = ()  # Titles of features that need a write, where we may not ask about our rights.
     version: str = ""  # The API server's, such as "v1.34.1". Empty if it does not say.
@@ -43,7 +44,7 @@ class Access(msgspec.Struct, frozen=True):
 
     @property
     def detected(self) -> list[str]:
-        return [f"{HUB_TYPES[name].title} hub" for name in self.hubs] + ["Koordinator"] * self.koordinator
+        return [f"{HUB_TYPES[name].title} hub" for name in self.hubs] + [name.capitalize() for name in self.add_ons]
 
 
 def judge(
@@ -58,12 +59,14 @@ def judge(
     """The verdict on a reachable cluster that serves these API groups."""
     features = [] if problem else features_for(groups, unserved)
     undecided = [feature for feature in features if any(each in unknown for each in feature.permissions)]
+    served = {kind.name for kind in WATCHED_KINDS if kind.group in groups}
     return Access(
         reachable=True,
         problem=problem,
         user=user,
         hubs=tuple(name for name, hub in HUB_TYPES.items() if hub.members.group in groups),
         koordinator=RESERVATIONS.kind.group in groups,
+        add_ons=tuple(each.name for each in detected(served) if not each.hub),
         features=tuple(_judge(feature, allowed, user) for feature in features if feature not in undecided),
         unknown=tuple(feature.title for feature in undecided),
     )

@@ -78,7 +78,10 @@ def test_a_claim_that_may_get_no_volume_is_no_yes(objects, brought, doubt):
 def test_the_old_annotation_for_a_class_comes_first():
     files = replace(CLOUD, name="files", provisioner="nfs.example", default=False)
     old = annotated(make.claim("data", **MANY), "volume.beta.kubernetes.io/storage-class", "files")
-    assert [ask([*cluster(driver="nfs.example"), *classes], old, WEB).fits for classes in ([files], [])] == [True, False]
+    assert [ask([*cluster(driver="nfs.example"), *classes], old, WEB).fits for classes in ([files], [])] == [
+        True,
+        False,
+    ]
 
 
 @pytest.mark.parametrize(("selected", "fits"), [("a", True), ("of-another-cluster", False)])

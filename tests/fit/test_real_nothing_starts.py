@@ -1,5 +1,7 @@
 """Manifests that have room, and of which a real API server would start no pod all the same."""
 
+import itertools
+
 import pytest
 
 from dashboard.demo import crds
@@ -150,9 +152,12 @@ def test_a_claim_that_was_saved_as_bound_gets_only_a_volume_that_names_no_claim(
     assert fit(usage_of(plane), request(volume, claim, deployment(claims=["data"]))).fits is (phase == "Bound")
 
     plane.api.create(volume)
-    stored = plane.api.create(claim)
+    stored, changes = plane.api.create(claim), map(str, itertools.count())
     plane.start_controllers("persistentvolume-binder")
-    eventually(lambda: plane.api.get(stored)["status"]["phase"] == phase)
+    # Without a change, the controller looks at the claim again only after 15 s.
+    eventually(
+        lambda: plane.api.patch(stored, {"metadata": {"labels": {"n": next(changes)}}})["status"]["phase"] == phase
+    )
 
 
 def test_the_old_annotation_for_a_class_still_counts(plane):

@@ -19,7 +19,7 @@ from dashboard.demo.programs import program
 from scheduling.kinds.common.permissions import Role
 from scheduling.kube import access as access_module
 from scheduling.kube import loop
-from scheduling.rbac.access import Access
+from scheduling.rbac.access import Access, judge
 from scheduling.rbac.connecting import CONNECT_STEPS, manifest
 from scheduling.rbac.features import FEATURES, needed_by, permissions_of
 from scheduling.rbac.policy_rules import Rule
@@ -302,3 +302,8 @@ def test_check_and_report_notice_a_hub_whose_members_cannot_be_read(hub, lab, ma
     assert (checked.returncode, "members cannot be read" in checked.stdout) == (1, True)
     [reported] = json.loads(schedwatch("report", "--json", "--kubeconfig", file).stdout)["clusters"]
     assert reported["state"] == "not_ready"
+
+
+def test_every_add_on_that_a_cluster_serves_is_named_as_detected():
+    groups = {"apps", "resource.k8s.io", "kueue.x-k8s.io", "scheduling.koordinator.sh", "cluster.karmada.io"}
+    assert judge(groups, (), "me").detected == ["Karmada hub", "Koordinator", "Kueue"]

@@ -1,6 +1,7 @@
 import asyncio
 import socket
 
+from scheduling.kube import loop
 from scheduling.kube.resting import RestingSockets
 
 
@@ -27,8 +28,9 @@ def test_a_round_reads_the_sockets_that_have_data_and_still_rest():
         pairs["quiet"][1].close()
         await done.wait()
         for pair in pairs.values():
+            resting.discard(pair[0].fileno())
             for each in pair:
                 each.close()
         return seen
 
-    assert asyncio.run(asyncio.wait_for(rounds(), 30)) == ["failing", "last", "quiet"]
+    assert loop.run(asyncio.wait_for(rounds(), 30)) == ["failing", "last", "quiet"]

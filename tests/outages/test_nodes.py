@@ -9,6 +9,7 @@ from scheduling.kube.config.kubeconfig import Catalog
 from scheduling.one_off_poll import poll_fleet
 from scheduling.simulator.queries import waiting_for_nodes
 from tests.outages.deadlines import WAIT_SECONDS, assert_closes_in_time
+from tests.support import kubelet
 from tests.support.rig import set_policy, status
 from tests.support.waiting import eventually
 
@@ -155,4 +156,5 @@ def test_a_dedicated_node_does_not_hide_that_every_worker_is_cordoned(worker, cl
 
     cluster.api.patch(m.node("n1"), {"spec": {"unschedulable": False}})
     eventually(lambda: cluster.api.get(second)["spec"].get("nodeName"))
+    cluster.api.set_status(second, kubelet.running())
     assert worker.await_state("cluster", "ready").accepting_work is True

@@ -28,7 +28,7 @@ QUERIES = {
     "alerts": 14,
     "modes": 13,
     "links": 11,
-    "cluster": 40,
+    "cluster": 38,
     "node": 11,
     "pending_group": 11,
     "event": 10,
