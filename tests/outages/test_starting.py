@@ -82,7 +82,7 @@ def test_a_network_that_fails_everywhere_closes_it_although_no_node_has_two_team
     set_policy(stalled_after_seconds=0)
     worker = rig(plane)
     for team in TEAMS:
-        pods.append(pod := api.create(m.pod("web", namespace=team, requests={"cpu": "5"})))  # One fits on a node.
+        pods.append(pod := api.create(m.pod(team, namespace=team, requests={"cpu": "5"})))  # One fits on a node.
         eventually(lambda pod=pod: api.get(pod)["spec"].get("nodeName"))
         api.set_status(pod, kubelet.waiting(at=datetime.now(UTC) - timedelta(minutes=3)))
         api.create(kubelet.event(pod))

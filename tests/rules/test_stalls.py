@@ -3,6 +3,7 @@
 from datetime import timedelta
 
 import pytest
+from msgspec.structs import replace
 
 from dashboard.demo import manifests as m
 from scheduling.kinds.event import START_FAILURES
@@ -180,17 +181,21 @@ def test_one_node_of_three_only_degrades():
     assert readiness.not_starting == {"n": f"2 pods in search and shop get no sandbox: {kubelet.NO_ADDRESS}."}
 
 
-def spread(count, teams=TEAMS, reason="FailedCreatePodSandBox", step=1, **fields):
+def spread(count, teams=TEAMS, reason="FailedCreatePodSandBox", message=kubelet.NO_ADDRESS, step=1, **fields):
     """One failing pod on each of that many nodes."""
     pods = [
         pod(teams[n % len(teams)], f"web-{n}", node=f"n{n * step}", status=kubelet.waiting(at=NOW), **fields)
         for n in range(count)
     ]
-    return [*pods, *(kubelet.event(each, reason, at=NOW) for each in pods)]
+    return [*pods, *(kubelet.event(each, reason, message, at=NOW) for each in pods)]
 
 
 def fleet(count, zones=1, **fields):
     return [node(f"n{n}", zone=str(n % zones), **fields) for n in range(count)]
+
+
+def with_os(name, nodes):
+    return [replace(each, labels={"kubernetes.io/os": name}) for each in nodes]
 
 
 IN_A_POOL = {"nodeSelectorTerms": [{"matchExpressions": [{"key": "pool", "operator": "Exists"}]}]}
@@ -208,7 +213,20 @@ WHOLE_CLUSTER = {
         fleet(9),
         False,
     ),
-    "pods that choose Linux": (spread(5, nodeSelector={"kubernetes.io/os": "linux"}), fleet(9), True),
+    "pods that choose Linux": (spread(5, nodeSelector={"kubernetes.io/os": "linux"}), with_os("linux", fleet(9)), True),
+    "a pool of Windows nodes": (
+        spread(5, nodeSelector={"kubernetes.io/os": "windows"}),
+        with_os("windows", fleet(5)) + with_os("linux", fleet(20)[5:]),
+        False,
+    ),
+    "a scale-up": (spread(5), fleet(5, age=MINUTE) + fleet(9)[5:], False),
+    "a new cluster": (spread(5), fleet(9, age=MINUTE), True),
+    "one chart in two namespaces": (
+        spread(6, owner=stored(m.manifest("apps/v1", "StatefulSet", "db"))),
+        fleet(9),
+        False,
+    ),
+    "their own memory limits": (spread(5, message="init was OOM-killed (memory limit too low?)"), fleet(9), False),
     "a dedicated pool": (spread(5), [*fleet(5, taint="nvidia.com/gpu"), node("a"), node("b")], False),
     "nodes that have been cordoned": (spread(5), [*fleet(5, cordoned=True), node("a"), node("b")], False),
     "mounts": (spread(5, reason="FailedMount"), fleet(9), False),

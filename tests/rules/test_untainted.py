@@ -10,15 +10,17 @@ from scheduling.rules.readiness.untainted import QUIET_FOR, REMEMBERED_FOR
 from scheduling.rules.timers import Timers
 from scheduling.simulator.queries.waiting_for_nodes import waiting_pods
 from tests.rules.builders import MINUTE, NOW, SECOND, node, stored
-from tests.rules.test_stalls import both, pod, refused, started, usage_of
+from tests.rules.test_stalls import both, refused, started, usage_of
 
 GPU = node("gpu", taint="nvidia.com/gpu")
 CORDONED, STARTING = node("a", cordoned=True), node("new", "False", age=MINUTE)
+VIRTUAL = node("virtual", taint="virtual-kubelet.io/provider")
 AGENT = stored(m.manifest("apps/v1", "DaemonSet", "agent"))
 
 
 def waiting(minutes=10, **fields):
-    return both(status=refused("Unschedulable", NOW - minutes * MINUTE), **fields)
+    since = NOW - minutes * MINUTE
+    return both(status=refused("Unschedulable", since), metadata={"creationTimestamp": m.timestamp(since)}, **fields)
 
 
 def state(pods, nodes, timers=None, after=timedelta()):
@@ -39,15 +41,8 @@ CASES = {
     "the pool still takes work": ([*waiting(), started(NOW - MINUTE, node="gpu")], [GPU, CORDONED], "degraded"),
     "it took some long ago": ([*waiting(), started(NOW - QUIET_FOR, node="gpu")], [GPU, CORDONED], "not_ready"),
     "only an agent started": ([*waiting(), started(NOW, node="gpu", owner=AGENT)], [GPU, CORDONED], "not_ready"),
-    "a worker is starting": (waiting(29), [GPU, CORDONED, STARTING], "degraded"),
-    "as others did before it": (waiting(30), [GPU, CORDONED, STARTING], "not_ready"),
-    "the first node is starting": (waiting(29), [STARTING], "degraded"),
-    "first nodes keep starting": (waiting(30), [STARTING], "not_ready"),
-    "for one team": (
-        [*waiting(29), pod("ads", status=refused("Unschedulable", NOW - 60 * MINUTE))],
-        [STARTING],
-        "degraded",
-    ),
+    "a virtual kubelet does": ([*waiting(), started(NOW, node="virtual")], [GPU, CORDONED, VIRTUAL], "degraded"),
+    "a worker is starting": (waiting(600), [GPU, CORDONED, STARTING], "degraded"),
     "Cilium's taint under an autoscaler": (
         [],
         [node("a", taint="ignore-taint.cluster-autoscaler.kubernetes.io/cilium-agent-not-ready")],
@@ -69,9 +64,18 @@ def states(*polls):
     return found
 
 
-def test_workers_that_an_autoscaler_removed_are_remembered_for_a_while():
-    polls = [(after, waiting(), [GPU]) for after in (MINUTE, REMEMBERED_FOR - 60 * MINUTE, REMEMBERED_FOR + SECOND)]
-    assert states((0 * SECOND, [], [GPU, node("a")]), *polls) == ["ready", "not_ready", "not_ready", "ready"]
+@pytest.mark.parametrize(("minutes", "expected"), [(0, "not_ready"), (60, "ready")])
+def test_workers_that_an_autoscaler_removed_are_remembered_for_pods_that_came_since(minutes, expected):
+    polls = [(after, waiting(minutes), [GPU]) for after in (10 * MINUTE, REMEMBERED_FOR, REMEMBERED_FOR + MINUTE)]
+    assert states((0 * SECOND, [], [GPU, node("a")]), *polls) == ["ready", expected, expected, "ready"]
+
+
+@pytest.mark.parametrize("others", [[], [GPU, CORDONED]], ids=["alone", "beside a dedicated node"])
+def test_nodes_that_are_replaced_before_they_get_ready_excuse_the_wait_for_half_an_hour(others):
+    times = (0 * MINUTE, 29 * MINUTE, 30 * MINUTE)
+    polls = [(after, waiting(600), [*others, node("new", "False", age=MINUTE - after)]) for after in times]
+    repaired = (31 * MINUTE, waiting(600), [*others, node("new")])
+    assert states(*polls, repaired) == ["degraded", "degraded", "not_ready", "ready"]
 
 
 def test_a_binding_still_counts_after_its_pod_has_finished():

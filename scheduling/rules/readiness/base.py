@@ -83,7 +83,6 @@ class WaitingPods:
     namespaces: Collection[str] = ()  # In which one has waited for 10 minutes.
     for_parked_node: str = ""  # One that has waited for 15 minutes, and would fit a node that is shut down.
     long: Sequence[Pod] = ()  # Those that have waited for 10 minutes.
-    namespaces_past_scale_up: Collection[str] = ()  # In which one has waited for 30 minutes.
 
 
 @dataclass(frozen=True, slots=True)

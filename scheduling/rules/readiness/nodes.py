@@ -10,6 +10,7 @@ from scheduling.rules.readiness.base import Check, CheckInputs, Evidence, NodeCo
 from scheduling.rules.text import first_few
 
 STARTING_FOR = timedelta(minutes=15)
+SCALED_UP_WITHIN = timedelta(minutes=30)  # Also if each new node is replaced while it still counts as starting.
 _NAME = "Nodes"
 _MAX_NAMED = 5
 
@@ -53,10 +54,10 @@ def _is_starting(node: Node, evidence: Evidence, now: datetime) -> bool:
 
 def check(inputs: CheckInputs) -> Iterator[Check]:
     if inputs.runs_pods:
-        yield _judge(inputs.count, inputs.evidence, inputs.min_ready_percent)
+        yield _judge(inputs.count, inputs.evidence, inputs.min_ready_percent, inputs.now)
 
 
-def _judge(found: NodeCount, evidence: Evidence, min_ready_percent: int) -> Check:
+def _judge(found: NodeCount, evidence: Evidence, min_ready_percent: int, now: datetime) -> Check:
     nodes, unusable = found.nodes, found.unusable
     uncordoned = [node for node in nodes if not node.cordoned]
     usable = sum(node.name not in unusable for node in uncordoned)
@@ -73,6 +74,7 @@ def _judge(found: NodeCount, evidence: Evidence, min_ready_percent: int) -> Chec
     if usable * 100 < min_ready_percent * len(uncordoned):
         part = share(len(uncordoned) - usable, len(uncordoned), "uncordoned node" if cordoned else "node")
         return _unusable(State.NOT_READY, part, "", found, evidence)
+    overdue = not uncordoned and evidence.timers.expired("no_uncordoned_node", SCALED_UP_WITHIN, now=now)
     if not uncordoned and not found.starting and len(namespaces := evidence.waiting.namespaces) > 1:
         return Check(
             _NAME,
@@ -82,11 +84,11 @@ def _judge(found: NodeCount, evidence: Evidence, min_ready_percent: int) -> Chec
             evidence=(f"Pods are unschedulable in {first_few(namespaces, _MAX_NAMED)}.",),
             advice="Uncordon or add nodes. If an autoscaler should add them, read its log and check its limits.",
         )
-    if not uncordoned and len(namespaces := evidence.waiting.namespaces_past_scale_up) > 1:
+    if overdue and len(namespaces := evidence.waiting.namespaces) > 1:
         return Check(
             _NAME,
             State.NOT_READY,
-            f"No new node has become usable, and pods have waited for 30 minutes{aside}.",
+            f"No new node has become usable in 30 minutes, and pods wait for one{aside}.",
             Problem.NO_USABLE_NODE,
             evidence=(f"Pods are unschedulable in {first_few(namespaces, _MAX_NAMED)}.",),
             advice="New nodes may be replaced before they get Ready. Check their image, kubelet and network agent.",

@@ -1,5 +1,6 @@
 """Pods that wait for a sandbox, and for how long they have failed with no success beside them."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from scheduling.rules.usage import ClusterUsage, NodeUsage
 
 # A kubelet keeps trying, and reports that at least every five minutes.
 FAILURE_LAPSES_AFTER = timedelta(minutes=20)
+_PODS_OWN_ERROR = re.compile("sysctl|memory limit too low|sethostname|failed to construct FQDN")
 
 _Began = Callable[[list[NotStarted]], datetime | None]  # Since when enough of these pods have waited, if there are.
 
@@ -84,10 +86,12 @@ def nth_since(waiting: list[NotStarted], number: int, place_of: Callable[[Pod], 
 
 
 def without_sandbox(node_usage: NodeUsage, events: KubeletEvents) -> Iterator[NotStarted]:
-    """Without the pods whose sandbox can fail by their own choice of runtime or network."""
+    """Without the pods whose sandbox can fail by their own choice of runtime or network, or does by their own spec."""
     for pod in node_usage.not_started:
         if not (pod.spec.runtime_class_name or pod.extra_networks or events.has_sandbox(pod)):
-            yield events.explain(pod)
+            waiting = events.explain(pod)
+            if not _PODS_OWN_ERROR.search(waiting.message):
+                yield waiting
 
 
 def _sandbox_fails(waiting: NotStarted, now: datetime) -> bool:

@@ -3,12 +3,14 @@
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from datetime import datetime
+from functools import cache
 
 from scheduling.kinds.pod import Pod
 from scheduling.rules.findings.not_starting_pods import RULE
 from scheduling.rules.node_health import is_dedicated
 from scheduling.rules.not_started import NotStarted
 from scheduling.rules.readiness.base import Check, CheckInputs, Evidence, Problem, StalledNode, State, not_checked
+from scheduling.rules.readiness.nodes import STARTING_FOR
 from scheduling.rules.readiness.sandboxes import Sandboxes, Stall, nth_since, why_unread, without_sandbox
 from scheduling.rules.selectors import required_node_affinity
 from scheduling.rules.text import first_few, pluralize, sentence
@@ -38,15 +40,28 @@ def stalled_nodes(evidence: Evidence, now: datetime) -> dict[str, StalledNode]:
 def _stalled_cluster(inputs: CheckInputs, cluster_usage: ClusterUsage) -> Stall | None:
     """The scheduler spreads new pods, so when the network fails everywhere, few nodes may get two namespaces' pods.
 
-    Only pods that it could have put on any node speak for the cluster. One pool's or one zone's trouble is not enough.
+    Only pods that it could have put on most nodes speak for the cluster. The trouble of one pool, one zone, one chart
+    or one scale-up is not enough.
     """
-    nodes = {node.name: node for node in inputs.nodes if node.ready and not (node.cordoned or is_dedicated(node))}
+    shared = [node for node in inputs.nodes if node.ready and not (node.cordoned or is_dedicated(node))]
+    nodes = {
+        node.name: node for node in [each for each in shared if inputs.now - each.created >= STARTING_FOR] or shared
+    }
     nodes_needed = max(2, min(len(nodes) // 2 + 1, _ENOUGH_NODES))
     zones_needed = len({node.zone for node in nodes.values()}) // 2 + 1
+
+    @cache
+    def most_nodes_have(key: str, value: str) -> bool:
+        return key in _PLATFORM_LABELS and 2 * sum(node.labels.get(key) == value for node in shared) > len(shared)
+
+    def runs_anywhere(pod: Pod) -> bool:
+        selected = (pod.spec.node_selector or {}).items()
+        return all(most_nodes_have(*each) for each in selected) and not required_node_affinity(pod.spec)
 
     def began(waiting: list[NotStarted]) -> datetime | None:
         times = (
             nth_since(waiting, 2, lambda pod: pod.namespace),
+            nth_since(waiting, 2, _workload_name),
             nth_since(waiting, nodes_needed, lambda pod: pod.node),
             nth_since(waiting, zones_needed, lambda pod: nodes[pod.node].zone),
         )
@@ -58,13 +73,13 @@ def _stalled_cluster(inputs: CheckInputs, cluster_usage: ClusterUsage) -> Stall 
             for name, node_usage in cluster_usage.nodes.items()
             if node_usage.not_started and name in nodes
             for each in without_sandbox(node_usage, sandboxes.events)
-            if _runs_anywhere(each.pod)
+            if runs_anywhere(each.pod)
         ]
         return sandboxes.stall("all", waiting, cluster_usage.nodes.values(), began)
 
 
-def _runs_anywhere(pod: Pod) -> bool:
-    return (pod.spec.node_selector or {}).keys() <= _PLATFORM_LABELS and not required_node_affinity(pod.spec)
+def _workload_name(pod: Pod) -> str:
+    return (pod.owner or pod).name.removesuffix(f"-{pod.labels.get('pod-template-hash')}")
 
 
 def _second_namespace_since(waiting: list[NotStarted]) -> datetime | None:

@@ -3,33 +3,43 @@
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
+from scheduling.kinds.node import Node
 from scheduling.kinds.pod import Pod
-from scheduling.rules.node_health import dedicating_taints, is_dedicated
+from scheduling.rules.node_health import dedicating_taints, is_dedicated, is_for_workloads
 from scheduling.rules.readiness.base import Check, CheckInputs, Problem, State
+from scheduling.rules.readiness.nodes import SCALED_UP_WITHIN
 from scheduling.rules.selectors import tolerated
 from scheduling.rules.text import first_few, pluralize
 
 # An autoscaler removes such nodes, and may then fail to add any. A cluster that never had one is meant to have none.
 REMEMBERED_FOR = timedelta(days=7)
 QUIET_FOR = timedelta(minutes=10)
+_EVICTED_WITHIN = timedelta(minutes=5)
 _SEEN_NOTE = "untainted_node_seen"
 _BINDING_NOTE = "untainted/last_binding"
 
 
 def check(inputs: CheckInputs) -> Iterator[Check]:
     timers, count, now = inputs.evidence.timers, inputs.count, inputs.now
-    if not all(map(is_dedicated, count.nodes)):
-        timers.remember(_SEEN_NOTE, now.replace(minute=0, second=0, microsecond=0))
-    seen = timers.recall(_SEEN_NOTE, datetime)
     last_binding = timers.recall(_BINDING_NOTE, datetime)
     timers.remember(_BINDING_NOTE, None)
-    if not seen or now - seen > REMEMBERED_FOR or len(namespaces := _shut_out(inputs)) < 2:
+    if exists := not all(map(is_dedicated, count.nodes)):
+        timers.remember(_SEEN_NOTE, now.replace(second=0, microsecond=0))
+    seen = timers.recall(_SEEN_NOTE, datetime)
+    if not seen or now - seen > REMEMBERED_FOR:
+        return
+    usable = [node for node in count.nodes if node.name not in count.unusable and not node.cordoned]
+    if not usable or not all(map(is_dedicated, usable)):
+        return
+    overdue = timers.expired("untainted/none_usable", SCALED_UP_WITHIN, now=now)
+    # An autoscaler leaves no node for a pod that fitted none before, and rightly adds none.
+    waiting = [pod for pod in inputs.evidence.waiting.long if exists or pod.created >= seen - _EVICTED_WITHIN]
+    if len(namespaces := _tolerating_none(waiting, usable)) < 2:
         return
     # Remembered, because the pod that was bound may finish, and then leaves the cache.
     last_binding = max(filter(None, (last_binding, *_bindings(inputs))), default=None)
     timers.remember(_BINDING_NOTE, last_binding)
-    overdue = namespaces.intersection(inputs.evidence.waiting.namespaces_past_scale_up)
-    starting = len(overdue) < 2 and not all(map(is_dedicated, count.starting))
+    starting = not overdue and not all(map(is_dedicated, count.starting))
     busy = last_binding is not None and now - last_binding < QUIET_FOR
     yield Check(
         "Untainted nodes",
@@ -44,14 +54,9 @@ def check(inputs: CheckInputs) -> Iterator[Check]:
     )
 
 
-def _shut_out(inputs: CheckInputs) -> set[str]:
-    """The namespaces of pods that have waited long and tolerate no usable node, if each of those is dedicated."""
-    if not (pods := inputs.evidence.waiting.long):
-        return set()
-    usable = (node for node in inputs.nodes if node.name not in inputs.count.unusable and not node.cordoned)
-    pools = {tuple(dedicating_taints(node)) for node in usable}
-    if not pools or () in pools:
-        return set()
+def _tolerating_none(pods: list[Pod], nodes: list[Node]) -> set[str]:
+    """The namespaces of the pods that tolerate none of these nodes."""
+    pools = {tuple(dedicating_taints(node)) for node in nodes}
     waiting = {(pod.namespace, pod.spec.tolerations) for pod in pods if not _is_for_one_node(pod)}
     return {
         namespace
@@ -62,8 +67,9 @@ def _shut_out(inputs: CheckInputs) -> set[str]:
 
 def _bindings(inputs: CheckInputs) -> Iterator[datetime | None]:
     if cluster_usage := inputs.evidence.cluster_usage:
-        for node in inputs.nodes:
-            yield from (pod.scheduled_at for pod in cluster_usage.nodes[node.name].pods if not _is_for_one_node(pod))
+        for node_usage in cluster_usage.nodes.values():
+            if node_usage.virtual or is_for_workloads(node_usage.node):
+                yield from (pod.scheduled_at for pod in node_usage.pods if not _is_for_one_node(pod))
 
 
 def _is_for_one_node(pod: Pod) -> bool:

@@ -17,7 +17,6 @@ from scheduling.simulator.state.nodesets import union
 
 WAITED_LONG_AFTER = timedelta(minutes=10)
 UNPARKED_WITHIN = timedelta(minutes=15)
-SCALED_UP_WITHIN = timedelta(minutes=30)
 _MAX_WORKLOADS = 50  # Each takes a scheduling cycle in every poll.
 
 
@@ -31,7 +30,6 @@ def waiting_pods(cluster_usage: ClusterUsage, since: Mapping[str, datetime], now
         count=len(waits),
         long=long,
         namespaces={pod.namespace for pod in long},
-        namespaces_past_scale_up={pod.namespace for wait, pod in waits if wait >= SCALED_UP_WITHIN},
         for_parked_node=_fitting_a_parked_node(cluster_usage, [pod for wait, pod in waits if wait >= UNPARKED_WITHIN]),
     )
 
