@@ -45,11 +45,11 @@ def main() -> None:
         arguments = [*arguments[1:2], "--help"]
     elif arguments[0] == "version":
         arguments = ["--version"]
+    gc.set_threshold(GC_THRESHOLD)  # Before the command's imports, which would set off many too.
     if _belongs_to_django(arguments):
         import_module("django.core.management").execute_from_command_line([sys.argv[0], *arguments])
         return
 
-    gc.set_threshold(GC_THRESHOLD)  # Before the command's imports, which would set off many too.
     args = _parse(arguments)
     try:
         status = args.run(args)
