@@ -75,30 +75,25 @@ def _judge(found: NodeCount, evidence: Evidence, min_ready_percent: int, now: da
         part = share(len(uncordoned) - usable, len(uncordoned), "uncordoned node" if cordoned else "node")
         return _unusable(State.NOT_READY, part, "", found, evidence)
     overdue = not uncordoned and evidence.timers.expired("no_uncordoned_node", SCALED_UP_WITHIN, now=now)
-    if not uncordoned and not found.starting and len(namespaces := evidence.waiting.namespaces) > 1:
-        return Check(
-            _NAME,
-            State.NOT_READY,
-            f"There is no uncordoned node, none is starting, and pods have waited for 10 minutes{aside}.",
-            Problem.NO_USABLE_NODE,
-            evidence=(f"Pods are unschedulable in {first_few(namespaces, _MAX_NAMED)}.",),
-            advice="Uncordon or add nodes. If an autoscaler should add them, read its log and check its limits.",
-        )
-    if overdue and len(namespaces := evidence.waiting.namespaces) > 1:
-        return Check(
-            _NAME,
-            State.NOT_READY,
-            f"No new node has become usable in 30 minutes, and pods wait for one{aside}.",
-            Problem.NO_USABLE_NODE,
-            evidence=(f"Pods are unschedulable in {first_few(namespaces, _MAX_NAMED)}.",),
-            advice="New nodes may be replaced before they get Ready. Check their image, kubelet and network agent.",
-        )
+    if not uncordoned and (overdue or not found.starting) and len(evidence.waiting.namespaces) > 1:
+        return _none_left(found, evidence, aside)
     if not usable:
         detail = f"There is no usable node{aside}. The cluster may scale up from zero."
         return Check(_NAME, State.DEGRADED, detail, Problem.NO_USABLE_NODE)
     if unusable:
         return _unusable(State.DEGRADED, share(len(unusable), len(nodes)), aside, found, evidence)
     return Check(_NAME, State.READY, f"{share(len(nodes), len(nodes))} Ready{aside}.")
+
+
+def _none_left(found: NodeCount, evidence: Evidence, aside: str) -> Check:
+    if found.starting:
+        detail = f"No new node has become usable in 30 minutes, and pods wait for one{aside}."
+        advice = "New nodes may be replaced before they get Ready. Check their image, kubelet and network agent."
+    else:
+        detail = f"There is no uncordoned node, none is starting, and pods have waited for 10 minutes{aside}."
+        advice = "Uncordon or add nodes. If an autoscaler should add them, read its log and check its limits."
+    lines = (f"Pods are unschedulable in {first_few(evidence.waiting.namespaces, _MAX_NAMED)}.",)
+    return Check(_NAME, State.NOT_READY, detail, Problem.NO_USABLE_NODE, evidence=lines, advice=advice)
 
 
 def _unusable(state: State, part: str, aside: str, found: NodeCount, evidence: Evidence) -> Check:

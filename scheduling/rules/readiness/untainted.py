@@ -16,6 +16,7 @@ REMEMBERED_FOR = timedelta(days=7)
 QUIET_FOR = timedelta(minutes=10)
 _EVICTED_WITHIN = timedelta(minutes=5)
 _SEEN_NOTE = "untainted_node_seen"
+_TIMER = "untainted/none_usable"
 _BINDING_NOTE = "untainted/last_binding"
 
 
@@ -31,7 +32,7 @@ def check(inputs: CheckInputs) -> Iterator[Check]:
     usable = [node for node in count.nodes if node.name not in count.unusable and not node.cordoned]
     if not usable or not all(map(is_dedicated, usable)):
         return
-    overdue = timers.expired("untainted/none_usable", SCALED_UP_WITHIN, now=now)
+    overdue = timers.expired(_TIMER, SCALED_UP_WITHIN, now=now)
     # An autoscaler leaves no node for a pod that fitted none before, and rightly adds none.
     waiting = [pod for pod in inputs.evidence.waiting.long if exists or pod.created >= seen - _EVICTED_WITHIN]
     if len(namespaces := _tolerating_none(waiting, usable)) < 2:
@@ -46,6 +47,7 @@ def check(inputs: CheckInputs) -> Iterator[Check]:
         State.DEGRADED if starting or busy else State.NOT_READY,
         f"Only tainted nodes are usable, and pods in {pluralize(len(namespaces), 'namespace')} tolerate none of them.",
         Problem.NO_USABLE_NODE,
+        since=None if timers.one_look else timers.running[_TIMER].since,
         evidence=(
             f"Pods have been unschedulable for 10 minutes in {first_few(namespaces)}.",
             "Other pods are still being bound." if busy else "No pod has been bound in that time.",
