@@ -13,6 +13,7 @@ from scheduling.simulator.request import FitRequest
 from tests.admission.real import usage_of
 from tests.conftest import lend
 from tests.fit.builders import request
+from tests.manifests.operators import own_pod
 from tests.pages.reading import words
 from tests.volcano.builders import (
     DEFINITIONS,
@@ -146,6 +147,8 @@ def test_from_the_api_server_to_the_pages(rig, plane, client):
     api.delete(odd)
     assert fit(usage_of(plane), request(gang(2))).fits is None
     api.create(scheduler_pod())
+    assert "volcano-controller" in fit(usage_of(plane), request(gang(2))).reasons[0]
+    api.create(own_pod("volcano-controllers-0"))
     usage = usage_of(plane)
     assert [fit(usage, request(gang(count))).fits for count in (2, 3)] == [True, False]
 
