@@ -25,6 +25,9 @@ class Taint(Shape, frozen=True):
         return f"{self.key}={self.value}:{self.effect}" if self.value else f"{self.key}:{self.effect}"
 
 
+CORDON = Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
+
+
 class NodeSpec(Shape, frozen=True):
     unschedulable: bool = False
     taints: tuple[Taint, ...] = ()

@@ -34,6 +34,11 @@ class Claim(Cached, frozen=True, kw_only=True):
     selector: LabelSelector | None = None
     deleting: bool = False
 
+    @property
+    def bound(self) -> bool:
+        """As the scheduler sees it: naming a volume is not enough."""
+        return bool(self.volume and self.bind_completed)
+
 
 def _decode(item: ClaimSchema) -> Claim:
     return Claim(

@@ -105,6 +105,21 @@ class Pod(Cached, frozen=True, kw_only=True):
         return refused and not self.node and self.deletion_deadline is None
 
 
+def workload_name(pod: Pod) -> tuple[str, str]:
+    """The kind and name that people know it by. A ReplicaSet is named after its Deployment and its template."""
+    if pod.owner is None:
+        return "Pod", pod.name
+    template = pod.labels.get("pod-template-hash")
+    if pod.owner.kind == "ReplicaSet" and template and pod.owner.name.endswith(f"-{template}"):
+        return "Deployment", pod.owner.name.removesuffix(f"-{template}")
+    return pod.owner.kind, pod.owner.name
+
+
+def belongs_to_node(pod: Pod) -> bool:
+    """A DaemonSet's pod, or the mirror of a static one."""
+    return pod.owner is not None and pod.owner.kind in ("DaemonSet", "Node")
+
+
 def decoded_as_not_ready(item: object) -> bool:
     """A cached pod does not follow its probes, so ask `Snapshot.is_ready` instead."""
     return type(item) is Pod and type(item.milestones) is NotReady

@@ -1,6 +1,6 @@
 """What a node's own object says about whether it can run pods."""
 
-from scheduling.kinds.node import Node, Taint
+from scheduling.kinds.node import CORDON, Node, Taint
 
 NOT_READY = "not Ready"
 NOT_STARTING = "not starting pods"
@@ -33,7 +33,6 @@ _NOT_FOR_WORKLOADS = {
     *(f"node-role.kubernetes.io/{role}" for role in ("control-plane", "master", "controlplane", "etcd")),
     "CriticalAddonsOnly",
 }
-_CORDON_TAINT = "node.kubernetes.io/unschedulable"
 _REMOVAL_TAINTS = {"karpenter.sh/disrupted", "ToBeDeletedByClusterAutoscaler"}
 
 
@@ -50,7 +49,7 @@ def dedicating_taints(node: Node) -> list[Taint]:
     return [
         taint
         for taint in node.taints
-        if taint.effect != "PreferNoSchedule" and taint.key != _CORDON_TAINT and not is_failure_taint(taint)
+        if taint.effect != "PreferNoSchedule" and taint.key != CORDON.key and not is_failure_taint(taint)
     ]
 
 

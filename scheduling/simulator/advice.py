@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 from scheduling.kinds.common.quantities import gpus
-from scheduling.kinds.node import Node
+from scheduling.kinds.node import CORDON, Node
 from scheduling.kinds.pod import Pod
 from scheduling.rules.node_health import failure, is_for_workloads
 from scheduling.rules.text import first_few, join_and, pluralize
@@ -15,7 +15,6 @@ from scheduling.simulator.podset import PodSet
 from scheduling.simulator.results import Cause, Suggestion
 from scheduling.simulator.state.nodesets import NodeSet, members, set_of, union
 
-CORDON = "node.kubernetes.io/unschedulable"
 _MAX_UNCORDONED = 3
 
 
@@ -75,7 +74,7 @@ def _uncordoning(cycle: SchedulingCycle) -> Iterator[Change]:
     """One node, then two, and so on."""
     state, pod_set = cycle.state, cycle.pod_set
     among = cycle.passing_all_but([each for each in cycle.filters if each.cause in (Cause.CORDON, Cause.TAINTS)])
-    tainted = union(nodes for taint, nodes in state.nodes.untolerated(pod_set.spec).items() if taint.key != CORDON)
+    tainted = union(nodes for taint, nodes in state.nodes.untolerated(pod_set.spec).items() if taint.key != CORDON.key)
     cordoned = members(among & state.nodes.cordoned & ~tainted)
     among = set_of(position for position in cordoned if _is_worth_uncordoning(state.nodes[position], pod_set))
     chosen: NodeSet = 0

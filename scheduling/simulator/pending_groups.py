@@ -8,8 +8,7 @@ import msgspec
 
 from scheduling.kinds.common.snapshot import Snapshot
 from scheduling.kinds.controller import JOBS
-from scheduling.kinds.pod import Pod
-from scheduling.simulator.podset import workload_name
+from scheduling.kinds.pod import Pod, workload_name
 from scheduling.simulator.results import Cause, PendingGroup, Stage
 
 MAX_GROUPS = 200  # Bounds the time of a poll and the size of what it stores.

@@ -17,7 +17,7 @@ from scheduling.kinds.common.quantities import Amounts
 from scheduling.kinds.common.revision import Revision
 from scheduling.kinds.common.snapshot import Snapshot
 from scheduling.kinds.persistent_volume_claim import CLAIMS, Claim
-from scheduling.kinds.pod import Owner, Pod
+from scheduling.kinds.pod import Owner, Pod, workload_name
 from scheduling.kinds.priority_class import PRIORITY_CLASSES
 from scheduling.kinds.storage_class import STORAGE_CLASSES
 from scheduling.simulator.template import ADMITTED_LABEL, QUEUE_LABEL, Template
@@ -145,16 +145,6 @@ class PodSet(Struct, frozen=True, kw_only=True):
     @property
     def title(self) -> str:
         return f"{self.kind}/{self.name} ({self.operated.role})" if self.operated else f"{self.kind}/{self.name}"
-
-
-def workload_name(pod: Pod) -> tuple[str, str]:
-    """The kind and name that people know it by. A ReplicaSet is named after its Deployment and its template."""
-    if pod.owner is None:
-        return "Pod", pod.name
-    template = pod.labels.get("pod-template-hash")
-    if pod.owner.kind == "ReplicaSet" and template and pod.owner.name.endswith(f"-{template}"):
-        return "Deployment", pod.owner.name.removesuffix(f"-{template}")
-    return pod.owner.kind, pod.owner.name
 
 
 def full_spec(pod: Pod) -> PodSpec:

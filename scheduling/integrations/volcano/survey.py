@@ -10,12 +10,12 @@ from scheduling.integrations.volcano.ledger import Ledger, Members
 from scheduling.integrations.volcano.limits import beyond_the_cluster, refusal
 from scheduling.integrations.volcano.queue import VolcanoQueue
 from scheduling.kinds.common.quantities import Amounts, is_gpu
-from scheduling.kinds.pod import Pod
+from scheduling.kinds.pod import Pod, workload_name
 from scheduling.rules.queues import Queue, QueueState, Quota
 from scheduling.rules.text import pluralize
 from scheduling.rules.usage import ClusterUsage
 from scheduling.simulator.pending_groups import MAX_GROUPS, MAX_NAMED_PODS, by_age, full_names, group_key, lasting_name
-from scheduling.simulator.podset import Gang, workload_name
+from scheduling.simulator.podset import Gang
 from scheduling.simulator.results import Cause, Diagnosis, PendingGroup, Stage
 
 # Volcano makes a PodGroup for these kinds' pods, and it may outlast them. Other owners make no pod until it is let in.

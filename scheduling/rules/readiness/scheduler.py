@@ -110,7 +110,7 @@ def _may_be_held_back(pod: Pod, claims: Mapping[str, Claim]) -> bool:
     if pod.pod_group or spec.workload_ref or spec.scheduling_group or any(k in pod.labels for k in _POD_GROUP_LABELS):
         return True
     needed = (claims.get(f"{pod.namespace}/{name}") for name in pod.claim_names)
-    return not all(claim and claim.volume and claim.bind_completed for claim in needed)
+    return not all(claim and claim.bound for claim in needed)
 
 
 def _by_namespace(waiting: Iterable[Pod], last_success: datetime | None) -> dict[str, list[Pod]]:

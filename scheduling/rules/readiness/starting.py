@@ -5,7 +5,7 @@ from contextlib import closing
 from datetime import datetime
 from functools import cache
 
-from scheduling.kinds.pod import Pod
+from scheduling.kinds.pod import Pod, workload_name
 from scheduling.rules.findings.not_starting_pods import RULE
 from scheduling.rules.node_health import is_dedicated
 from scheduling.rules.not_started import NotStarted
@@ -61,7 +61,7 @@ def _stalled_cluster(inputs: CheckInputs, cluster_usage: ClusterUsage) -> Stall 
     def began(waiting: list[NotStarted]) -> datetime | None:
         times = (
             nth_since(waiting, 2, lambda pod: pod.namespace),
-            nth_since(waiting, 2, _workload_name),
+            nth_since(waiting, 2, lambda pod: workload_name(pod)[1]),
             nth_since(waiting, nodes_needed, lambda pod: pod.node),
             nth_since(waiting, zones_needed, lambda pod: nodes[pod.node].zone),
         )
@@ -76,10 +76,6 @@ def _stalled_cluster(inputs: CheckInputs, cluster_usage: ClusterUsage) -> Stall 
             if runs_anywhere(each.pod)
         ]
         return sandboxes.stall("all", waiting, cluster_usage.nodes.values(), began)
-
-
-def _workload_name(pod: Pod) -> str:
-    return (pod.owner or pod).name.removesuffix(f"-{pod.labels.get('pod-template-hash')}")
 
 
 def _second_namespace_since(waiting: list[NotStarted]) -> datetime | None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from scheduling.kinds.node import Node
-from scheduling.kinds.pod import Pod
+from scheduling.kinds.pod import Pod, belongs_to_node
 from scheduling.rules.node_health import dedicating_taints, is_dedicated, is_for_workloads
 from scheduling.rules.readiness.base import Check, CheckInputs, Problem, State
 from scheduling.rules.readiness.nodes import SCALED_UP_WITHIN
@@ -59,7 +59,7 @@ def check(inputs: CheckInputs) -> Iterator[Check]:
 def _tolerating_none(pods: list[Pod], nodes: list[Node]) -> set[str]:
     """The namespaces of the pods that tolerate none of these nodes."""
     pools = {tuple(dedicating_taints(node)) for node in nodes}
-    waiting = {(pod.namespace, pod.spec.tolerations) for pod in pods if not _is_for_one_node(pod)}
+    waiting = {(pod.namespace, pod.spec.tolerations) for pod in pods if not belongs_to_node(pod)}
     return {
         namespace
         for namespace, tolerations in waiting
@@ -71,8 +71,4 @@ def _bindings(inputs: CheckInputs) -> Iterator[datetime | None]:
     if cluster_usage := inputs.evidence.cluster_usage:
         for node_usage in cluster_usage.nodes.values():
             if node_usage.virtual or is_for_workloads(node_usage.node):
-                yield from (pod.scheduled_at for pod in node_usage.pods if not _is_for_one_node(pod))
-
-
-def _is_for_one_node(pod: Pod) -> bool:
-    return pod.owner is not None and pod.owner.kind in ("DaemonSet", "Node")
+                yield from (pod.scheduled_at for pod in node_usage.pods if not belongs_to_node(pod))

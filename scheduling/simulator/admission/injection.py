@@ -7,13 +7,12 @@ from itertools import dropwhile
 from scheduling.kinds.common.podspec import Container, Labels
 from scheduling.kinds.common.security import unpack_security
 from scheduling.kinds.controller import CONTROLLER_KINDS, Controller
-from scheduling.kinds.pod import PODS, Pod
+from scheduling.kinds.pod import PODS, Pod, workload_name
 from scheduling.kinds.webhook_configuration import MUTATING_WEBHOOKS
 from scheduling.rules.selectors import flattened, matches
 from scheduling.rules.text import first_few
 from scheduling.simulator.admission.base import Admission
 from scheduling.simulator.admission.resources import all_containers
-from scheduling.simulator.podset import workload_name
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,12 +1,10 @@
 """Refuses cordoned nodes."""
 
-from scheduling.kinds.node import Taint
+from scheduling.kinds.node import CORDON
 from scheduling.rules.selectors import tolerated
 from scheduling.simulator.filters.base import Filter
 from scheduling.simulator.results import Cause
 from scheduling.simulator.state.nodesets import NodeSet
-
-_CORDON = Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule")
 
 
 class NodeUnschedulable(Filter):
@@ -14,7 +12,7 @@ class NodeUnschedulable(Filter):
     node_local = True
 
     def pre_filter(self) -> bool:
-        return bool(self.state.nodes.cordoned) and not tolerated(_CORDON, self.pod_set.spec.tolerations)
+        return bool(self.state.nodes.cordoned) and not tolerated(CORDON, self.pod_set.spec.tolerations)
 
     def filter(self) -> NodeSet:
         return self.state.nodes.cordoned

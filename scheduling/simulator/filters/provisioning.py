@@ -51,6 +51,6 @@ def provisioning_caveats(
 
 
 def _why_not_cloned(source: Claim | None, request: VolumeRequest) -> str:
-    if source is None or source.deleting or not (source.volume and source.bind_completed):
+    if source is None or source.deleting or not source.bound:
         return "is not a bound claim of its namespace"
     return "is larger" if source.size > request.size else ""

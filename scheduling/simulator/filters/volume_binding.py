@@ -151,7 +151,7 @@ class VolumeBinding(VolumeFilter):
         storage = self.state.storage
         if claim.deleting:
             self._refuse(f"The claim {claim.name} is being deleted.")
-        elif claim.volume and claim.bind_completed:
+        elif claim.bound:
             self._add_volume(claim.name, claim.volume)
         elif (storage_class := storage.classes.get(claim.storage_class)) is None and claim.storage_class:
             sentence = f"The claim {claim.name} is not bound, and its class {claim.storage_class} does not exist."

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
+from scheduling.kinds.pod import workload_name
 from scheduling.rules.usage import ClusterUsage
 from scheduling.simulator.cycle import SchedulingCycle
-from scheduling.simulator.podset import workload_name
 from scheduling.simulator.queries.fit_advice import with_advice
 from scheduling.simulator.queries.gang_fit import all_or_nothing, doubt_the_choice
 from scheduling.simulator.queries.summary import summary

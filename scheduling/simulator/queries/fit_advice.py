@@ -5,8 +5,9 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from scheduling.kinds.node import CORDON
 from scheduling.simulator.admission.quota_ledger import QuotaLedger, Shortfall, raising_advice
-from scheduling.simulator.advice import CORDON, Change, Tried, scheduling_changes, suggest
+from scheduling.simulator.advice import Change, Tried, scheduling_changes, suggest
 from scheduling.simulator.cycle import SchedulingCycle
 from scheduling.simulator.filters.base import Cost
 from scheduling.simulator.podset import PodSet
@@ -117,5 +118,5 @@ def _uncordon(state: ClusterState, names: Sequence[str]) -> None:
     nodes = [state.nodes[state.nodes.positions[name]] for name in names]
     pods = state.remove_nodes(names)
     for node in nodes:
-        state.add_nodes([replace(node, cordoned=False, taints=tuple(t for t in node.taints if t.key != CORDON))])
+        state.add_nodes([replace(node, cordoned=False, taints=tuple(t for t in node.taints if t.key != CORDON.key))])
     state.add_pods(pods)

@@ -5,10 +5,9 @@ from collections import Counter, defaultdict
 from msgspec.structs import replace
 
 from scheduling.integrations import INTEGRATIONS
-from scheduling.kinds.pod import Pod
+from scheduling.kinds.pod import Pod, workload_name
 from scheduling.rules.gpu_usage import Form, GpuUsage, Holder, gpu_usage
 from scheduling.rules.usage import ClusterUsage
-from scheduling.simulator.podset import workload_name
 from scheduling.simulator.queries.fragmentation import closed, starved, stranded
 from scheduling.simulator.results import GpuHolder, GpuModel, Stranded
 

@@ -15,7 +15,7 @@ from scheduling.kinds.common.podspec import ClaimSource, PodVolume
 from scheduling.kinds.common.snapshot import Snapshot
 from scheduling.kinds.namespace import ENFORCE_LABEL, NAMESPACES
 from scheduling.kinds.persistent_volume_claim import CLAIMS
-from scheduling.kinds.pod import Pod
+from scheduling.kinds.pod import Pod, belongs_to_node, workload_name
 from scheduling.rules.checkpoints import checkpoint
 from scheduling.rules.text import first_few, pluralize
 from scheduling.rules.usage import ClusterUsage
@@ -24,10 +24,9 @@ from scheduling.simulator.admission.quota_ledger import QuotaLedger, quota_refus
 from scheduling.simulator.admission.steps import admit
 from scheduling.simulator.caveats import Caveat
 from scheduling.simulator.constraints import affinity_terms
-from scheduling.simulator.podset import NewClaim, PodSet, portable_claim, portable_pod_set_of, workload_name
+from scheduling.simulator.podset import NewClaim, PodSet, portable_claim, portable_pod_set_of
 from scheduling.simulator.results import Cause, Diagnosis
 from scheduling.simulator.rollout.chance import Chance
-from scheduling.simulator.scale_up.new_nodes import belongs_to_node
 from scheduling.simulator.scale_up.prospects import ScaleUp
 from scheduling.simulator.state.cluster import ClusterState
 from scheduling.simulator.template import Template

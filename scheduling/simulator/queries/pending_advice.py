@@ -6,9 +6,10 @@ from functools import partial
 from msgspec.structs import replace
 
 from scheduling.kinds.common.podspec import Toleration
+from scheduling.kinds.node import CORDON
 from scheduling.kinds.pod import Pod
 from scheduling.simulator.admission.steps import admit
-from scheduling.simulator.advice import CORDON, Change, Tried, scheduling_changes, suggest
+from scheduling.simulator.advice import Change, Tried, scheduling_changes, suggest
 from scheduling.simulator.cycle import SchedulingCycle
 from scheduling.simulator.podset import PodSet, pod_set_of
 from scheduling.simulator.results import Cause, Suggestion
@@ -44,7 +45,7 @@ def _tried(state: ClusterState, batches: Sequence[tuple[PodSet, int]], change: C
     state, spec, nodes = state.fork(), change.pod_set.spec, state.nodes
     among = nodes.all & ~nodes.not_ready
     if change.uncordoned:  # A toleration has the same effect, and spares us a new index of the nodes.
-        spec = replace(spec, tolerations=(*spec.tolerations, Toleration(CORDON, "Exists")))
+        spec = replace(spec, tolerations=(*spec.tolerations, Toleration(CORDON.key, "Exists")))
         among &= ~nodes.cordoned | union(map(nodes.named, change.uncordoned))
     placed, used = 0, NodeSet()
     for own, count in batches:

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from scheduling.kinds.pod import workload_name
 from scheduling.rules.text import first_few
 from scheduling.simulator.admission.quota_ledger import quota_refusal
 from scheduling.simulator.caveats import Caveat, cluster_caveats, pod_caveats
 from scheduling.simulator.cycle import KNOWN_SCHEDULERS, SchedulingCycle
 from scheduling.simulator.diagnosis import diagnose
-from scheduling.simulator.podset import PodSet, workload_name
+from scheduling.simulator.podset import PodSet
 from scheduling.simulator.queries import daemon_sets
 from scheduling.simulator.queries.summary import count_sentence
 from scheduling.simulator.results import Cause, Diagnosis, Room, WorkloadFit

@@ -10,8 +10,8 @@ from scheduling.kinds.controller import DAEMON_SETS, JOBS, REPLICA_SETS, STATEFU
 from scheduling.kinds.deployment import DEPLOYMENTS, Deployment
 from scheduling.kinds.inactive import DELETING, Inactive, inactive_name
 from scheduling.kinds.namespace import NAMESPACES
-from scheduling.kinds.pod import PODS, Pod
-from scheduling.simulator.podset import PodSet, workload_name
+from scheduling.kinds.pod import PODS, Pod, workload_name
+from scheduling.simulator.podset import PodSet
 from scheduling.simulator.rollout.operated import pods_of
 
 CONTROLLERS = {

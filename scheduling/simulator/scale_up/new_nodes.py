@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from scheduling.kinds.common.podspec import Labels, Requirement
 from scheduling.kinds.common.quantities import Amounts, is_gpu
-from scheduling.kinds.node import HOSTNAME, ZONE, Node, Taint
+from scheduling.kinds.node import CORDON, HOSTNAME, ZONE, Node, Taint
 from scheduling.kinds.node_pool import NodePool
 from scheduling.kinds.persistent_volume_claim import CLAIMS
-from scheduling.kinds.pod import Pod
+from scheduling.kinds.pod import belongs_to_node
 from scheduling.rules.node_health import is_failure_taint, is_for_workloads
 from scheduling.rules.selectors import equalities, required_node_affinity, satisfies
 from scheduling.simulator.constraints import (
@@ -28,7 +28,7 @@ from scheduling.simulator.state.nodesets import NodeSet, first, members
 _INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 _MAX_SHAPES = 24  # Of one pool, or of all the nodes that are copied.
 _UNBOUNDED = 2**50
-_PASSING_TAINTS = {"node.kubernetes.io/unschedulable", *AUTOSCALER_TAINTS}
+_PASSING_TAINTS = {CORDON.key, *AUTOSCALER_TAINTS}
 _LONG_AGO = datetime.min.replace(tzinfo=UTC)
 _HEALTHY = {"Ready": "True"}
 
@@ -77,11 +77,6 @@ def join(state: ClusterState, named: Mapping[str, NewNode]) -> None:
         state.add_nodes(nodes, like="" if like is None else state.nodes[like].name)
         staying = [] if like is None else list(filter(belongs_to_node, state.pods_on(like)))
         state.add_pods(replace(pod, node=node.name) for node in nodes for pod in staying if not pod.deletion_deadline)
-
-
-def belongs_to_node(pod: Pod) -> bool:
-    """A DaemonSet's pod, or the mirror of a static one."""
-    return pod.owner is not None and pod.owner.kind in ("DaemonSet", "Node")
 
 
 def from_pool(state: ClusterState, pool: NodePool, pod_set: PodSet, first_replica: int) -> Iterator[NewNode]:

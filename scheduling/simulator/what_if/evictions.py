@@ -7,13 +7,12 @@ from typing import Any
 from scheduling.kinds.common.kind import Kind
 from scheduling.kinds.controller import REPLICA_SETS, STATEFUL_SETS
 from scheduling.kinds.deployment import DEPLOYMENTS
-from scheduling.kinds.pod import Pod
+from scheduling.kinds.pod import Pod, workload_name
 from scheduling.kinds.pod_disruption_budget import DisruptionBudget
 from scheduling.rules.budgets import desired_healthy, format_budget, never_allows, overlap_sentence
 from scheduling.rules.selectors import flattened
 from scheduling.rules.text import first_few, pluralize
 from scheduling.simulator.caveats import Caveat
-from scheduling.simulator.podset import workload_name
 from scheduling.simulator.state.budgets import Budgets
 from scheduling.simulator.state.cluster import ClusterState
 

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from scheduling.kinds.common.quantities import minus
+from scheduling.kinds.node import CORDON
+from scheduling.kinds.pod import workload_name
 from scheduling.rules.selectors import tolerated
 from scheduling.rules.text import first_few, join_and, pluralize
 from scheduling.rules.usage import ClusterUsage
@@ -13,12 +15,12 @@ from scheduling.rules.usage_fields import pool_of
 from scheduling.simulator.cycle import SchedulingCycle
 from scheduling.simulator.diagnosis import diagnose
 from scheduling.simulator.gangs import shortage_sentence
-from scheduling.simulator.podset import PodSet, workload_name
+from scheduling.simulator.podset import PodSet
 from scheduling.simulator.results import Cause, Diagnosis, Preempted
 from scheduling.simulator.state.cluster import ClusterState
 from scheduling.simulator.what_if.results import Blocker, NodeChange, Unplaced
 from scheduling.simulator.what_if.scenario import Scenario
-from scheduling.simulator.what_if.trial import CORDON, Trial
+from scheduling.simulator.what_if.trial import Trial
 from scheduling.simulator.what_if.verdict import MAX_DETAILED, Verdict
 
 

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from scheduling.kinds.node import Node, Taint
+from scheduling.kinds.node import CORDON, Node, Taint
 from scheduling.kinds.pod import Pod
 from scheduling.rules.selectors import tolerated
 from scheduling.simulator.results import Cause
@@ -18,7 +18,7 @@ from scheduling.simulator.what_if.evictions import Evictions, Status
 from scheduling.simulator.what_if.placing import MAX_SCORED, Room, Scores
 from scheduling.simulator.what_if.stepwise import needing_steps
 from scheduling.simulator.what_if.successors import Successor, Successors
-from scheduling.simulator.what_if.trial import CORDON, WORST_ORDER, Replica, Trial
+from scheduling.simulator.what_if.trial import WORST_ORDER, Replica, Trial
 
 UNREACHABLE, EVICTING = (Taint("node.kubernetes.io/unreachable", effect=each) for each in ("NoSchedule", "NoExecute"))
 MAX_STEPWISE_PODS = 600  # In a larger drain, only the pods that need it are evicted node by node.

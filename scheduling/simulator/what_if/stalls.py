@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from scheduling.kinds.node import ZONE
+from scheduling.kinds.pod import belongs_to_node
 from scheduling.rules.findings.stuck_terminating import STUCK_AFTER
 from scheduling.rules.text import first_few
 from scheduling.simulator.caveats import Caveat
-from scheduling.simulator.scale_up.new_nodes import belongs_to_node
 from scheduling.simulator.state.nodesets import members
 from scheduling.simulator.what_if.scenario import Scenario
 

@@ -6,7 +6,7 @@ count for spread and use quota, and a budget that waits for such a replacement k
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 
-from scheduling.kinds.node import HOSTNAME
+from scheduling.kinds.node import CORDON, HOSTNAME
 from scheduling.kinds.pod import Pod
 from scheduling.kinds.resource_quota import RESOURCE_QUOTAS
 from scheduling.rules.checkpoints import checkpoint
@@ -16,7 +16,6 @@ from scheduling.simulator.constraints import affinity_terms, anti_affinity_terms
 from scheduling.simulator.state.budgets import Budgets
 from scheduling.simulator.state.cluster import ClusterState
 from scheduling.simulator.what_if.successors import Successor
-from scheduling.simulator.what_if.trial import CORDON
 
 
 def needing_steps(state: ClusterState, displaced: Mapping[Successor, Sequence[Pod]]) -> set[Successor]:

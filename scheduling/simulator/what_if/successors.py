@@ -11,7 +11,7 @@ from scheduling.integrations import QUEUE_SYSTEMS
 from scheduling.kinds.common.podspec import PINNED_TO_OWN_NODE, Affinity, Toleration, pinned_to
 from scheduling.kinds.controller import JOBS, REPLICA_SETS, STATEFUL_SETS, Controller
 from scheduling.kinds.endpoint_slice import ENDPOINT_SLICES
-from scheduling.kinds.pod import Pod
+from scheduling.kinds.pod import Pod, belongs_to_node
 from scheduling.kinds.priority_class import PRIORITY_CLASSES
 from scheduling.kinds.runtime_class import RUNTIME_CLASSES
 from scheduling.kinds.webhook_configuration import WEBHOOK_KINDS, Webhook
@@ -22,7 +22,6 @@ from scheduling.simulator.admission.steps import admit
 from scheduling.simulator.caveats import Caveat, unread_caveats
 from scheduling.simulator.podset import NewClaim, PodSet, full_spec, pod_set_of
 from scheduling.simulator.results import Diagnosis
-from scheduling.simulator.scale_up.new_nodes import belongs_to_node
 from scheduling.simulator.state.cluster import ClusterState
 from scheduling.simulator.state.mounts import claims_of
 from scheduling.simulator.state.nodesets import NodeSet

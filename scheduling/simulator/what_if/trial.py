@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from scheduling.kinds.node import Taint
+from scheduling.kinds.node import CORDON
 from scheduling.kinds.pod import Pod
 from scheduling.kinds.pod_disruption_budget import DisruptionBudget
 from scheduling.kinds.resource_quota import RESOURCE_QUOTAS
@@ -29,7 +29,6 @@ from scheduling.simulator.what_if.successors import PodKey, Successor, Successor
 
 # The seeds of the first two trials. Later ones take the pods in a random order.
 WORST_ORDER, BEST_ORDER = 0, 1
-CORDON = Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
 
 
 @dataclass(eq=False, slots=True)
