@@ -5,7 +5,7 @@ import msgspec
 from scheduling.integrations.koordinator.reservation import RESERVATIONS
 from scheduling.kinds.common.snapshot import Snapshot
 from scheduling.kinds.node import Node, Taint
-from scheduling.kinds.pod import PODS
+from scheduling.kinds.pod import PODS, Pod
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 SECOND = timedelta(seconds=1)
@@ -27,6 +27,10 @@ def node(name="n", ready="True", *, age=timedelta(days=1), taint=None, zone=None
 
 def nodes(count, ready="True", **fields):
     return [node(f"{ready}-{number}", ready, **fields) for number in range(count)]
+
+
+def pods_in(*namespaces):
+    return [Pod(namespace=namespace, name="web", created=NOW) for namespace in namespaces]
 
 
 def stored(manifest, **metadata):

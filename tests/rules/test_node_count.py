@@ -3,7 +3,7 @@ import pytest
 from scheduling.rules.readiness import Evidence, WaitingPods, judge
 from scheduling.rules.timers import Timers
 from scheduling.rules.usage import capacity, compute_usage
-from tests.rules.builders import MINUTE, NOW, SECOND, node, nodes, snapshot
+from tests.rules.builders import MINUTE, NOW, SECOND, node, nodes, pods_in, snapshot
 
 SHUTDOWN = "node.cloudprovider.kubernetes.io/shutdown"
 AGENT = "ebs.csi.aws.com/agent-not-ready"
@@ -49,7 +49,7 @@ CASES = {
     "every node is shut down": (PARKED, {}, "not_ready"),
     "the only other node is cordoned": ([node(cordoned=True), *PARKED], {}, "not_ready"),
     "a pod waits for one": ([node(), *PARKED], {"waiting": WaitingPods(1, (), "shop/web")}, "not_ready"),
-    "no node, and one team waits": ([], {"waiting": WaitingPods(9, {"shop"})}, "degraded"),
+    "no node, and one team waits": ([], {"waiting": WaitingPods(9, pods_in("shop"))}, "degraded"),
     "a virtual kubelet": ([node(ready="Unknown"), *nodes(2, taint="virtual-kubelet.io/provider")], {}, "not_ready"),
 }
 

@@ -4,10 +4,10 @@ from scheduling.integrations.koordinator.rights import LEASE as KOORD_SCHEDULER
 from scheduling.kinds.lease import CONTROL_PLANE_LEASES, Lease, LeaseSpec
 from scheduling.rules.readiness import Evidence, HubReport, WaitingPods, judge, judge_by_hub
 from scheduling.rules.timers import Timers, time_leases, time_waiting
-from tests.rules.builders import MINUTE, NOW, SECOND, node, nodes
+from tests.rules.builders import MINUTE, NOW, SECOND, node, nodes, pods_in
 
 FINE = nodes(2)
-LONG_WAIT = WaitingPods(2, {"shop", "search"})
+LONG_WAIT = WaitingPods(2, pods_in("shop", "search"))
 CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
 
 

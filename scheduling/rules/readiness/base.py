@@ -1,6 +1,6 @@
 """What the checks read, and what they answer."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import StrEnum
@@ -80,9 +80,13 @@ class WaitingPods:
     """What the unschedulable pods say about the nodes."""
 
     count: int = 0
-    namespaces: Collection[str] = ()  # In which one has waited for 10 minutes.
-    for_parked_node: str = ""  # One that has waited for 15 minutes, and would fit a node that is shut down.
     long: Sequence[Pod] = ()  # Those that have waited for 10 minutes.
+    for_parked_node: str = ""  # One that has waited for 15 minutes, and would fit a node that is shut down.
+
+    @property
+    def namespaces(self) -> set[str]:
+        """In which one has waited for 10 minutes."""
+        return {pod.namespace for pod in self.long}
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,9 +126,13 @@ class NodeCount:
     unusable: dict[str, str]  # Among `nodes`. Each name with why, worded to follow "is".
     since: datetime | None  # When the first of those failed.
 
+    def with_room(self) -> Iterator[Node]:
+        """Those that are usable and not cordoned."""
+        return (node for node in self.nodes if node.name not in self.unusable and not node.cordoned)
+
     @property
     def has_room(self) -> bool:
-        return any(node.name not in self.unusable and not node.cordoned for node in self.nodes)
+        return any(self.with_room())
 
 
 @dataclass(frozen=True, slots=True)

@@ -18,6 +18,7 @@ from scheduling.rules.usage import ClusterUsage
 
 _NAME = "Starting"
 _NEEDS = ("starting",)
+_CLUSTER_NOTE = "starting/cluster"
 _MAX_NODES_SHOWN = 5
 _ENOUGH_NODES = 5  # To speak for a cluster of any size, if no pod starts on the others.
 _PLATFORM_LABELS = {"kubernetes.io/os", "kubernetes.io/arch"}
@@ -43,6 +44,10 @@ def _stalled_cluster(inputs: CheckInputs, cluster_usage: ClusterUsage) -> Stall 
     Only pods that it could have put on most nodes speak for the cluster. The trouble of one pool, one zone, one chart
     or one scale-up is not enough.
     """
+    stuck = [node_usage for node_usage in cluster_usage.nodes.values() if node_usage.not_started]
+    if not stuck:  # As in most polls, which are then spared the passes over every node.
+        inputs.evidence.timers.remember(_CLUSTER_NOTE, None)
+        return None
     shared = [node for node in inputs.nodes if node.ready and not (node.cordoned or is_dedicated(node))]
     nodes = {
         node.name: node for node in [each for each in shared if inputs.now - each.created >= STARTING_FOR] or shared
@@ -67,11 +72,11 @@ def _stalled_cluster(inputs: CheckInputs, cluster_usage: ClusterUsage) -> Stall 
         )
         return max(filter(None, times)) if all(times) else None
 
-    with closing(Sandboxes(inputs.evidence, cluster_usage, inputs.now, "starting/cluster")) as sandboxes:
+    with closing(Sandboxes(inputs.evidence, cluster_usage, inputs.now, _CLUSTER_NOTE)) as sandboxes:
         waiting = [
             each
-            for name, node_usage in cluster_usage.nodes.items()
-            if node_usage.not_started and name in nodes
+            for node_usage in stuck
+            if node_usage.node.name in nodes
             for each in without_sandbox(node_usage, sandboxes.events)
             if runs_anywhere(each.pod)
         ]

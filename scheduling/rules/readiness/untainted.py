@@ -1,6 +1,6 @@
 """Dedicated nodes must not hide the loss of every node on which a pod without tolerations can run."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 
 from scheduling.kinds.node import Node
@@ -29,13 +29,12 @@ def check(inputs: CheckInputs) -> Iterator[Check]:
     seen = timers.recall(_SEEN_NOTE, datetime)
     if not seen or now - seen > REMEMBERED_FOR:
         return
-    usable = [node for node in count.nodes if node.name not in count.unusable and not node.cordoned]
-    if not usable or not all(map(is_dedicated, usable)):
+    if not count.has_room or not all(map(is_dedicated, count.with_room())):
         return
     overdue = timers.expired(_TIMER, SCALED_UP_WITHIN, now=now)
     # An autoscaler leaves no node for a pod that fitted none before, and rightly adds none.
     waiting = [pod for pod in inputs.evidence.waiting.long if exists or pod.created >= seen - _EVICTED_WITHIN]
-    if len(namespaces := _tolerating_none(waiting, usable)) < 2:
+    if len(namespaces := _tolerating_none(waiting, count.with_room())) < 2:
         return
     # Remembered, because the pod that was bound may finish, and then leaves the cache.
     last_binding = max(filter(None, (last_binding, *_bindings(inputs))), default=None)
@@ -56,7 +55,7 @@ def check(inputs: CheckInputs) -> Iterator[Check]:
     )
 
 
-def _tolerating_none(pods: list[Pod], nodes: list[Node]) -> set[str]:
+def _tolerating_none(pods: list[Pod], nodes: Iterable[Node]) -> set[str]:
     """The namespaces of the pods that tolerate none of these nodes."""
     pools = {tuple(dedicating_taints(node)) for node in nodes}
     waiting = {(pod.namespace, pod.spec.tolerations) for pod in pods if not belongs_to_node(pod)}

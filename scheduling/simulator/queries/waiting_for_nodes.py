@@ -25,11 +25,9 @@ def waiting_pods(cluster_usage: ClusterUsage, since: Mapping[str, datetime], now
     waits = [
         (now - since.get(pod.uid, pod.refused_at or now), pod) for pod in cluster_usage.unbound if pod.unschedulable
     ]
-    long = [pod for wait, pod in waits if wait >= WAITED_LONG_AFTER]
     return WaitingPods(
         count=len(waits),
-        long=long,
-        namespaces={pod.namespace for pod in long},
+        long=[pod for wait, pod in waits if wait >= WAITED_LONG_AFTER],
         for_parked_node=_fitting_a_parked_node(cluster_usage, [pod for wait, pod in waits if wait >= UNPARKED_WITHIN]),
     )
 
